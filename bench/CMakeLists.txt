@@ -1,0 +1,2 @@
+find_package(benchmark REQUIRED)
+milgrad_add_subfolders()

@@ -1,0 +1,53 @@
+# The three kinds of target: a folder's library, its tests and its benchmarks.
+
+function(milgrad_warnings target)
+  set(flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${MILGRAD_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# Makes the current folder's headers visible as "milgrad/<folder>/...", to `target` and what links it and to nothing
+# else. An include against the direction of dependencies therefore fails to compile.
+function(milgrad_expose_headers target scope)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${root}/milgrad/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/milgrad/${folder} SYMBOLIC)
+  target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...]) builds milgrad_NAME from the folder's .cpp files.
+function(milgrad_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(milgrad_${name} STATIC ${sources})
+  milgrad_expose_headers(milgrad_${name} PUBLIC)
+  milgrad_warnings(milgrad_${name})
+  target_link_libraries(milgrad_${name} ${ARGN})
+endfunction()
+
+# milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files.
+function(milgrad_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  milgrad_warnings(test_${name})
+  target_compile_options(test_${name} PRIVATE -O1)  # Tests build twice as fast, and spend their time in the libraries.
+  target_link_libraries(test_${name} PRIVATE milgrad_test_support ${ARGN})
+  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()
+
+# milgrad_benchmark(NAME libs...) builds bench_NAME from the folder's .cpp files.
+function(milgrad_benchmark name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(bench_${name} ${sources})
+  milgrad_warnings(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE benchmark::benchmark ${ARGN})
+endfunction()
+
+function(milgrad_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

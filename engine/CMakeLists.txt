@@ -1,0 +1,3 @@
+add_library(milgrad_engine INTERFACE)
+milgrad_expose_headers(milgrad_engine INTERFACE)
+target_link_libraries(milgrad_engine INTERFACE milgrad_kernels)

@@ -1,0 +1,5 @@
+find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+add_library(milgrad_kernels INTERFACE)
+milgrad_expose_headers(milgrad_kernels INTERFACE)
+target_link_libraries(milgrad_kernels INTERFACE fmt::fmt)

@@ -1,0 +1,3 @@
+add_library(milgrad_models INTERFACE)
+milgrad_expose_headers(milgrad_models INTERFACE)
+target_link_libraries(milgrad_models INTERFACE milgrad_weights)

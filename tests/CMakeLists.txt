@@ -1,0 +1,6 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+add_library(milgrad_test_support INTERFACE)
+milgrad_expose_headers(milgrad_test_support INTERFACE)
+target_link_libraries(milgrad_test_support INTERFACE milgrad_kernels GTest::gmock GTest::gtest_main rapidcheck)
+milgrad_add_subfolders()

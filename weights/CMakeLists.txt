@@ -1,0 +1,1 @@
+milgrad_library(weights PUBLIC milgrad_engine)

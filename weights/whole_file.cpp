@@ -1,0 +1,56 @@
+#include "milgrad/weights/whole_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+
+namespace fs = std::filesystem;
+
+void write_whole(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  std::error_code error;
+  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
+  require(!error, "{}: cannot create its folder: {}", path.string(), error.message());
+  const fs::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
+  try {
+    write(partial);
+    const int file = open(partial.c_str(), O_RDONLY | O_CLOEXEC);
+    const int problem = file >= 0 && fsync(file) == 0 ? 0 : errno;
+    if (file >= 0) close(file);
+    require(problem == 0, "{}: cannot write: {}", path.string(), std::strerror(problem));
+    fs::rename(partial, path, error);
+    require(!error, "{}: cannot write: {}", path.string(), error.message());
+  } catch (...) {
+    fs::remove(partial, error);
+    throw;
+  }
+}
+
+void write_whole(const fs::path& path, std::string_view content) {
+  write_whole(path, [&](const fs::path& partial) {
+    std::ofstream out(partial, std::ios::binary);
+    out.write(content.data(), std::ssize(content));
+    out.close();
+    if (!out) fail("{}: cannot write: {}", path.string(), std::strerror(errno));
+  });
+}
+
+std::string read_whole(const fs::path& path, uintmax_t max_bytes) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  require(!error, "{}: cannot read: {}", path.string(), error.message());
+  require(size <= max_bytes, "{}: {} bytes is over the limit of {} for this kind of file", path.string(), size,
+          max_bytes);
+  std::string content(size, '\0');
+  std::ifstream in(path, std::ios::binary);
+  if (!in.read(content.data(), std::ssize(content))) fail("{}: cannot read: {}", path.string(), std::strerror(errno));
+  return content;
+}
+
+}  // namespace milgrad
