@@ -1,0 +1,28 @@
+#include "milgrad/weights/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  std::error_code error;
+  const size_t size = std::filesystem::file_size(path, error);
+  require(!error, "{}: cannot read: {}", path.string(), error.message());
+  require(size > 0, "{}: the file is empty", path.string());
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  void* start = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  const int problem = errno;
+  if (file >= 0) close(file);
+  require(start != MAP_FAILED, "{}: cannot read: {}", path.string(), std::strerror(problem));
+  bytes = {static_cast<const std::byte*>(start), size};
+  owner = std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); });
+}
+
+}  // namespace milgrad

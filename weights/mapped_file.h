@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace milgrad {
+
+// A read-only view of a whole file. Copies share the mapping, which lasts as long as any copy of `owner`.
+struct MappedFile {
+  explicit MappedFile(const std::filesystem::path& path);
+
+  std::string_view text() const { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+};
+
+}  // namespace milgrad
