@@ -156,11 +156,11 @@ std::map<std::string, StorageView> read_zip_container(const std::string& source,
   return views;
 }
 
-std::string pickled_integer(int64_t value) { return "\x8a\x08" + std::string(reinterpret_cast<char*>(&value), 8); }
+std::string pickled_integer(int64_t value) { return std::string("\x8a\x08").append(reinterpret_cast<char*>(&value), 8); }
 
 std::string pickled_text(const std::string& text) {
   auto size = static_cast<uint32_t>(text.size());
-  return "X" + std::string(reinterpret_cast<char*>(&size), 4) + text;
+  return std::string("X").append(reinterpret_cast<char*>(&size), 4) + text;
 }
 
 std::string pickled_tuple(const std::vector<int64_t>& values) {

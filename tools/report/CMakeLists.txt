@@ -1,0 +1,1 @@
+milgrad_library(report PUBLIC milgrad_cohort)

@@ -1,0 +1,1 @@
+milgrad_test(report milgrad_report)

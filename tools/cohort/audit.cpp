@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <cmath>
+
+#include "milgrad/engine/random.h"
+#include "milgrad/models/ranking.h"
+#include "milgrad/tools/cohort/splits.h"
+
+namespace milgrad {
+namespace {
+
+// A shortcut is reported when it is both this strong and unlikely by chance (p < 0.01).
+constexpr double kShortcutAuc = 0.65;
+
+// One entry for each patient and label, so that a patient's slides don't count as independent evidence.
+struct AuditedPatients {
+  std::vector<int> labels;
+  std::vector<int> sites;
+  std::vector<double> mean_tiles;
+  size_t site_count = 0;
+};
+
+AuditedPatients audited_patients(const Cohort& cohort, std::span<const int64_t> tiles) {
+  std::map<std::pair<std::string, int>, std::vector<size_t>> slides_of;
+  for (size_t i = 0; i < cohort.slides.size(); ++i) {
+    const LabelledSlide& slide = cohort.slides[i];
+    if (slide.subset != Subset::kTest) slides_of[{slide.patient, slide.label}].push_back(i);
+  }
+  AuditedPatients patients;
+  std::map<std::string, int> site_numbers;
+  for (const auto& [key, slides] : slides_of) {
+    double sum = 0;
+    for (const size_t i : slides) sum += tiles.empty() ? 0 : static_cast<double>(tiles[i]);
+    patients.labels.push_back(key.second);
+    patients.sites.push_back(site_numbers.try_emplace(cohort.slides[slides[0]].site, site_numbers.size()).first->second);
+    patients.mean_tiles.push_back(sum / static_cast<double>(slides.size()));
+  }
+  patients.site_count = site_numbers.size();
+  return patients;
+}
+
+// The AUC of scoring each patient by the share of their site that is in the class.
+double site_auc(const AuditedPatients& patients, const std::vector<int>& labels, int positive) {
+  std::vector<int> counts(2 * patients.site_count);  // Each site's negatives, then its positives.
+  for (size_t i = 0; i < labels.size(); ++i) ++counts[2 * patients.sites[i] + (labels[i] == positive)];
+  std::vector<double> shares(counts.size());
+  std::vector<int> sides(counts.size());
+  for (size_t i = 0; i < counts.size(); ++i) {
+    shares[i] = 1.0 * counts[i | 1] / (counts[i] + counts[i ^ 1]);
+    sides[i] = static_cast<int>(i & 1);
+  }
+  return Ranking(shares, sides).auc(counts);
+}
+
+// Small sites give a high AUC by chance alone, so it is compared with that of shuffled labels.
+bool beats_shuffled_labels(const AuditedPatients& patients, int positive, double auc) {
+  std::vector<int> shuffled = patients.labels;
+  Random random(0);
+  int as_high = 0;
+  for (int trial = 0; trial < 999 && as_high < 9; ++trial) {
+    random.shuffle(shuffled);
+    as_high += site_auc(patients, shuffled, positive) >= auc;
+  }
+  return as_high < 9;
+}
+
+}  // namespace
+
+std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles) {
+  require(tiles.empty() || tiles.size() == cohort.slides.size(), "{} bag sizes for {} slides", tiles.size(), cohort.slides.size());
+  const AuditedPatients patients = audited_patients(cohort, tiles);
+  std::vector<std::string> warnings;
+  for (int c = cohort.classes.size() == 2 ? 1 : 0; c < std::ssize(cohort.classes); ++c) {
+    const auto all = static_cast<double>(patients.labels.size());
+    const auto positives = static_cast<double>(std::ranges::count(patients.labels, c));
+    const double by_size = Ranking(patients.mean_tiles, patients.labels, c).auc();
+    const double strength = std::max(by_size, 1 - by_size);
+    const double chance_deviation = std::sqrt((all + 1) / (12 * positives * (all - positives)));  // Mann and Whitney's.
+    if (strength >= kShortcutAuc && strength - 0.5 > 2.576 * chance_deviation) {
+      warnings.push_back(fmt::format("bag size alone predicts '{}' (AUC {:.2f}; its slides have {} tiles), so a model may learn that instead of the tissue",
+                                     cohort.classes[c], strength, by_size > 0.5 ? "more" : "fewer"));
+    }
+    const double by_site = site_auc(patients, patients.labels, c);
+    if (by_site >= kShortcutAuc && beats_shuffled_labels(patients, c, by_site)) {
+      warnings.push_back(fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; keep sites together in the folds",
+                                     cohort.classes[c], by_site));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace milgrad

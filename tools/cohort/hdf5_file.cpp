@@ -1,0 +1,72 @@
+#include "milgrad/tools/cohort/hdf5_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+namespace milgrad {
+
+std::unique_lock<std::recursive_mutex> lock_hdf5() {
+  static std::recursive_mutex mutex;
+  std::unique_lock lock(mutex);
+  // At exit HDF5 would close again a file whose closing failed on a full disk, and crash.
+  [[maybe_unused]] static const herr_t once = H5dont_atexit();
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // No stack traces. Thread-safe builds keep this setting per thread.
+  return lock;
+}
+
+Hdf5Id& Hdf5Id::operator=(Hdf5Id&& other) noexcept {
+  std::swap(id_, other.id_);
+  return *this;
+}
+
+Hdf5Id::~Hdf5Id() {
+  if (id_ < 0) return;
+  const auto lock = lock_hdf5();
+  H5Idec_ref(id_);
+}
+
+hid_t Hdf5Id::release() { return std::exchange(id_, H5I_INVALID_HID); }
+
+Hdf5Id direct_file_access() {
+  Hdf5Id access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_file_locking(access, false, true);
+  H5Pset_cache(access, 0, 0, 0, 0);
+  return access;
+}
+
+Hdf5Rows::Hdf5Rows(hid_t dataset, hsize_t first, hsize_t rows, hsize_t width) : file(H5Dget_space(dataset)) {
+  const std::array<hsize_t, 2> start = {first, 0};
+  const std::array<hsize_t, 2> count = {rows, width};
+  memory = H5Screate_simple(2, count.data(), nullptr);
+  H5Sselect_hyperslab(file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr);
+}
+
+double read_number_attribute(hid_t object, const char* name, size_t index) {
+  if (H5Aexists(object, name) <= 0) return 0;
+  const Hdf5Id attribute = H5Aopen(object, name, H5P_DEFAULT);
+  const hssize_t count = H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute)));
+  std::array<double, 2> values{};
+  if (count < 1 || count > 2 || H5Aread(attribute, H5T_NATIVE_DOUBLE, values.data()) < 0) return 0;
+  const double value = values[std::min<size_t>(index, count - 1)];
+  return std::abs(value) < 0x1p31 ? value : 0;
+}
+
+std::string read_text_attribute(hid_t object, const char* name) {
+  if (H5Aexists(object, name) <= 0) return "";
+  const Hdf5Id attribute = H5Aopen(object, name, H5P_DEFAULT);
+  const Hdf5Id type = H5Aget_type(attribute);
+  if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute))) != 1) return "";
+  if (H5Tis_variable_str(type) > 0) {
+    char* held = nullptr;
+    if (H5Aread(attribute, type, static_cast<void*>(&held)) < 0 || held == nullptr) return "";
+    std::string text = held;
+    H5free_memory(held);
+    return text;
+  }
+  std::string text(H5Tget_size(type), '\0');
+  return H5Aread(attribute, type, text.data()) < 0 ? "" : text.substr(0, text.find('\0'));
+}
+
+}  // namespace milgrad

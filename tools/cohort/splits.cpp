@@ -1,0 +1,138 @@
+#include "milgrad/tools/cohort/splits.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "milgrad/engine/random.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/text.h"
+
+namespace milgrad {
+namespace {
+
+// Slides that go into one fold together.
+struct SlideGroup {
+  std::vector<size_t> slides;
+  std::map<int, int> patients_of_class;
+  int size = 0;  // The sum of those.
+};
+
+std::vector<SlideGroup> group_slides(const Cohort& cohort, KeepTogether unit) {
+  std::map<std::string, SlideGroup> by_name;
+  std::map<std::string, std::string> group_of_patient;
+  std::set<std::pair<std::string, int>> counted;
+  for (size_t i = 0; i < cohort.slides.size(); ++i) {
+    const LabelledSlide& slide = cohort.slides[i];
+    if (slide.subset == Subset::kTest) continue;
+    const std::string& name = unit == KeepTogether::kSites ? slide.site : slide.patient;
+    require(!name.empty(), "sites can't be kept together: {} has none. Add a 'site' column", slide.input.id);
+    require(group_of_patient.try_emplace(slide.patient, name).first->second == name,
+            "sites can't be kept together: patient {} has slides from two", slide.patient);
+    SlideGroup& group = by_name[name];
+    group.slides.push_back(i);
+    if (!counted.emplace(slide.patient, slide.label).second) continue;
+    ++group.patients_of_class[slide.label];
+    ++group.size;
+  }
+  std::vector<SlideGroup> groups(by_name.size());
+  std::ranges::transform(by_name, groups.begin(), [](auto& named) { return std::move(named.second); });
+  return groups;
+}
+
+// Deals the groups, largest first, each to the fold that has the smallest share of its classes so far. Returns each
+// group's fold, or nothing if a fold ends up without some class.
+std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::vector<double>& class_sizes, int count,
+                             Random random) {
+  std::vector<size_t> order(groups.size());
+  std::iota(order.begin(), order.end(), 0);
+  random.shuffle(order);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t g) { return groups[g].size; });
+  std::vector<std::vector<int>> held(count, std::vector<int>(class_sizes.size()));
+  std::vector<int> fold_sizes(count);
+  std::vector<int> fold_of(groups.size());
+  for (const size_t g : order) {
+    const auto cost = [&](int fold) {
+      int missing_classes = 0;
+      double crowding = 0;
+      for (const auto [c, patients] : groups[g].patients_of_class) {
+        missing_classes += held[fold][c] == 0;
+        crowding += patients / class_sizes[c] * held[fold][c] / class_sizes[c];
+      }
+      return std::tuple(-missing_classes, crowding, fold_sizes[fold]);
+    };
+    int best = 0;
+    for (int fold = 1; fold < count; ++fold) best = cost(fold) < cost(best) ? fold : best;
+    for (const auto [c, patients] : groups[g].patients_of_class) held[best][c] += patients;
+    fold_sizes[best] += groups[g].size;
+    fold_of[g] = best;
+  }
+  const bool complete = std::ranges::all_of(held, [](const auto& classes) { return std::ranges::min(classes) > 0; });
+  return complete ? fold_of : std::vector<int>();
+}
+
+// `part_of` has the part of each slide, and -1 for a test slide.
+Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
+  Fold fold;
+  std::set<std::pair<int, bool>> seen;
+  for (size_t i = 0; i < part_of.size(); ++i) {
+    if (part_of[i] < 0) continue;
+    (part_of[i] == part ? fold.validation : fold.train).push_back(i);
+    seen.emplace(cohort.slides[i].label, part_of[i] == part);
+  }
+  for (int c = 0; c < std::ssize(cohort.classes); ++c) {
+    require(seen.contains({c, false}), "class '{}' has no training slide", cohort.classes[c]);
+    require(seen.contains({c, true}), "class '{}' has no validation slide", cohort.classes[c]);
+  }
+  return fold;
+}
+
+}  // namespace
+
+void refuse_leaks(const Cohort& cohort) {
+  std::map<std::string, Subset> subset_of;
+  std::set<std::string> leaking;
+  for (const LabelledSlide& slide : cohort.slides) {
+    if (subset_of.try_emplace(slide.patient, slide.subset).first->second != slide.subset) leaking.insert(slide.patient);
+  }
+  require(leaking.empty(), "the split leaks: these patients have slides on more than one side ({}): {}", leaking.size(),
+          listed({leaking.begin(), leaking.end()}));
+}
+
+std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, KeepTogether unit) {
+  if (count < 1) fail<UsageError>("the number of folds must be 1 or more");
+  refuse_leaks(cohort);
+  std::vector<int> part_of(cohort.slides.size());
+  std::ranges::transform(cohort.slides, part_of.begin(), [](const LabelledSlide& slide) {
+    return slide.subset == Subset::kTest ? -1 : int{slide.subset == Subset::kValidation};
+  });
+  if (std::ranges::count(part_of, 1) > 0) return {hold_out(cohort, part_of, 1)};
+
+  const std::vector<SlideGroup> groups = group_slides(cohort, unit);
+  std::vector<double> class_sizes(cohort.classes.size());
+  std::vector<int> groups_with_class(cohort.classes.size());
+  for (const SlideGroup& group : groups) {
+    for (const auto [c, patients] : group.patients_of_class) {
+      class_sizes[c] += patients;
+      ++groups_with_class[c];
+    }
+  }
+  const char* units = unit == KeepTogether::kSites ? "sites" : "patients";
+  const auto rarest = std::ranges::min_element(groups_with_class);
+  require(rarest != groups_with_class.end(), "there are no classes to split");
+  require(*rarest >= std::max(count, 2), "class '{}' has too few {} outside the test set: {}, and --folds {} needs {}",
+          cohort.classes[rarest - groups_with_class.begin()], units, *rarest, count, std::max(count, 2));
+
+  const int parts = count == 1 ? std::min(5, *rarest) : count;
+  std::vector<int> fold_of;  // Only groups of mixed classes can make a deal fail.
+  for (int deal = 0; deal < 50 && fold_of.empty(); ++deal) fold_of = deal_groups(groups, class_sizes, parts, Random(seed).fork(deal));
+  require(!fold_of.empty(), "found no way to split the {} with every class in each of {} folds; use fewer", units, parts);
+  for (size_t g = 0; g < groups.size(); ++g) {
+    for (const size_t slide : groups[g].slides) part_of[slide] = fold_of[g];
+  }
+  std::vector<Fold> folds(count);
+  for (int fold = 0; fold < count; ++fold) folds[fold] = hold_out(cohort, part_of, fold);
+  return folds;
+}
+
+}  // namespace milgrad
