@@ -62,13 +62,15 @@ StateDict from_clam(const StateDict& clam) {
     return size;
   };
   // CLAM's attention module moves up one place when a dropout layer comes before it.
-  const char* attention = clam.tensors.contains("attention_net.2.attention_c.weight") ? "attention_net.2" : "attention_net.3";
+  const char* attention =
+      clam.tensors.contains("attention_net.2.attention_c.weight") ? "attention_net.2" : "attention_net.3";
   StateDict head{clam.source, {}, clam.metadata};
   for (const StackedLayer& layer : clam_layers(attention, count("classifiers"), count("instance_classifiers"))) {
     for (const char* leaf : {".weight", ".bias"}) {
       std::vector<int64_t> shape = layer_shape(clam, layer.theirs[0] + leaf);
       std::vector<float> values;
-      for (const std::string& part : layer.theirs) std::ranges::copy(clam.floats(part + leaf, shape), back_inserter(values));
+      for (const std::string& part : layer.theirs)
+        std::ranges::copy(clam.floats(part + leaf, shape), back_inserter(values));
       shape[0] *= std::ssize(layer.theirs);
       head.tensors[layer.ours + leaf] = StoredTensor::from_floats(shape, std::move(values));
     }

@@ -146,12 +146,12 @@ const Pickled& PickleReader::next_pickle() {
       case 'h': recall(next_unsigned(1)); break;                                // BINGET
       case 'j': recall(next_unsigned(4)); break;                                // LONG_BINGET
       case 'R': reduce(); break;                                                // REDUCE
-      case 'b': pop(1); break;                    // BUILD: the modules' version numbers, which nothing needs
-      case 'Q':  // BINPERSID
+      case 'b': pop(1); break;  // BUILD: the modules' version numbers, which nothing needs
+      case 'Q':                 // BINPERSID
         storage_types_[name(top(), 2)] = item(top(), 1, Pickled::kGlobal).text;
         top().kind = Pickled::kStorage;
         break;
-      case 'c': {                                       // GLOBAL
+      case 'c': {  // GLOBAL
         const std::string_view module = next_line();
         push_global(module, next_line());
         break;

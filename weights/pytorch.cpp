@@ -103,7 +103,8 @@ void attach_storage(StorageView& view, const StoredTensor& storage, uint64_t& bu
   const auto copy = std::make_shared<std::vector<std::byte>>(count * width);
   for (size_t i = 0; i < count; ++i) {
     int64_t from = view.offset;
-    for (size_t axis = 0; axis < dense.size(); ++axis) from += i / dense[axis] % tensor.shape[axis] * view.strides[axis];
+    for (size_t axis = 0; axis < dense.size(); ++axis)
+      from += i / dense[axis] % tensor.shape[axis] * view.strides[axis];
     std::memcpy(copy->data() + i * width, storage.bytes.data() + from * width, width);
   }
   tensor.bytes = *copy;
@@ -156,7 +157,9 @@ std::map<std::string, StorageView> read_zip_container(const std::string& source,
   return views;
 }
 
-std::string pickled_integer(int64_t value) { return std::string("\x8a\x08").append(reinterpret_cast<char*>(&value), 8); }
+std::string pickled_integer(int64_t value) {
+  return std::string("\x8a\x08").append(reinterpret_cast<char*>(&value), 8);
+}
 
 std::string pickled_text(const std::string& text) {
   auto size = static_cast<uint32_t>(text.size());
@@ -188,7 +191,8 @@ StateDict read_pytorch(const std::filesystem::path& path, Contents contents) {
 
 void write_pytorch(const std::filesystem::path& path, const StateDict& state) {
   constexpr std::string_view kEmptyDict = "ccollections\nOrderedDict\n)R";
-  std::vector<std::pair<std::string, std::string_view>> entries = {{"archive/data.pkl", ""}, {"archive/version", "3\n"}};
+  std::vector<std::pair<std::string, std::string_view>> entries = {{"archive/data.pkl", ""},
+                                                                   {"archive/version", "3\n"}};
   std::string program = fmt::format("\x80\x02{}(", kEmptyDict);
   for (const auto& [name, tensor] : state.tensors) {
     const std::string key = std::to_string(entries.size() - 2);
@@ -198,7 +202,8 @@ void write_pytorch(const std::filesystem::path& path, const StateDict& state) {
     program += fmt::format("{}ctorch._utils\n_rebuild_tensor_v2\n({}{}{}{}\x89{}tR", pickled_text(name), storage,
                            pickled_integer(0), pickled_tuple(tensor.shape),
                            pickled_tuple(row_major_strides(tensor.shape)), kEmptyDict);
-    entries.push_back({"archive/data/" + key, {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}});
+    entries.push_back(
+        {"archive/data/" + key, {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}});
   }
   entries[0].second = program += "u.";
   write_zip(path, entries);

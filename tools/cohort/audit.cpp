@@ -31,7 +31,8 @@ AuditedPatients audited_patients(const Cohort& cohort, std::span<const int64_t> 
     double sum = 0;
     for (const size_t i : slides) sum += tiles.empty() ? 0 : static_cast<double>(tiles[i]);
     patients.labels.push_back(key.second);
-    patients.sites.push_back(site_numbers.try_emplace(cohort.slides[slides[0]].site, site_numbers.size()).first->second);
+    patients.sites.push_back(
+        site_numbers.try_emplace(cohort.slides[slides[0]].site, site_numbers.size()).first->second);
     patients.mean_tiles.push_back(sum / static_cast<double>(slides.size()));
   }
   patients.site_count = site_numbers.size();
@@ -66,7 +67,8 @@ bool beats_shuffled_labels(const AuditedPatients& patients, int positive, double
 }  // namespace
 
 std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles) {
-  require(tiles.empty() || tiles.size() == cohort.slides.size(), "{} bag sizes for {} slides", tiles.size(), cohort.slides.size());
+  require(tiles.empty() || tiles.size() == cohort.slides.size(), "{} bag sizes for {} slides", tiles.size(),
+          cohort.slides.size());
   const AuditedPatients patients = audited_patients(cohort, tiles);
   std::vector<std::string> warnings;
   for (int c = cohort.classes.size() == 2 ? 1 : 0; c < std::ssize(cohort.classes); ++c) {
@@ -76,13 +78,17 @@ std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const i
     const double strength = std::max(by_size, 1 - by_size);
     const double chance_deviation = std::sqrt((all + 1) / (12 * positives * (all - positives)));  // Mann and Whitney's.
     if (strength >= kShortcutAuc && strength - 0.5 > 2.576 * chance_deviation) {
-      warnings.push_back(fmt::format("bag size alone predicts '{}' (AUC {:.2f}; its slides have {} tiles), so a model may learn that instead of the tissue",
-                                     cohort.classes[c], strength, by_size > 0.5 ? "more" : "fewer"));
+      warnings.push_back(
+          fmt::format("bag size alone predicts '{}' (AUC {:.2f}; its slides have {} tiles), so a model may learn that "
+                      "instead of the tissue",
+                      cohort.classes[c], strength, by_size > 0.5 ? "more" : "fewer"));
     }
     const double by_site = site_auc(patients, patients.labels, c);
     if (by_site >= kShortcutAuc && beats_shuffled_labels(patients, c, by_site)) {
-      warnings.push_back(fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; keep sites together in the folds",
-                                     cohort.classes[c], by_site));
+      warnings.push_back(
+          fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; keep sites "
+                      "together in the folds",
+                      cohort.classes[c], by_site));
     }
   }
   return warnings;

@@ -9,10 +9,21 @@ namespace milgrad {
 namespace {
 
 bool is_known_pair(const std::string& negative, const std::string& positive) {
-  static const std::set<std::string> pairs = {
-      "0/1",          "false/true",    "no/yes",           "negative/positive",          "neg/pos",
-      "normal/tumor", "normal/tumour", "benign/malignant", "normal_tissue/tumor_tissue", "mss/msi",
-      "mss/msi-h",    "mss/msih",      "mss/msimut",       "nonmsih/msih",               "wt/mut"};
+  static const std::set<std::string> pairs = {"0/1",
+                                              "false/true",
+                                              "no/yes",
+                                              "negative/positive",
+                                              "neg/pos",
+                                              "normal/tumor",
+                                              "normal/tumour",
+                                              "benign/malignant",
+                                              "normal_tissue/tumor_tissue",
+                                              "mss/msi",
+                                              "mss/msi-h",
+                                              "mss/msih",
+                                              "mss/msimut",
+                                              "nonmsih/msih",
+                                              "wt/mut"};
   return pairs.contains(fmt::format("{}/{}", folded(negative), folded(positive)));
 }
 
@@ -41,7 +52,8 @@ void use_classes(Cohort& cohort, const std::vector<std::string>& classes) {
   std::vector<int> renumbered;
   for (const std::string& name : cohort.classes) {
     renumbered.push_back(static_cast<int>(class_index(classes, name)));
-    require(renumbered.back() < std::ssize(classes), "the label '{}' is not one of the classes: {}", name, listed(classes));
+    require(renumbered.back() < std::ssize(classes), "the label '{}' is not one of the classes: {}", name,
+            listed(classes));
   }
   for (LabelledSlide& slide : cohort.slides) slide.label = renumbered[slide.label];
   cohort.classes = classes;

@@ -35,8 +35,8 @@ struct RowFacts {
 };
 
 bool stands_for_blank(const std::string& cell) {
-  static const std::set<std::string> blanks = {"",  "na", "n/a",  "#n/a", "<na>", "nan", "null",
-                                               "-", "--", "'--",  "?",    "[notavailable]"};
+  static const std::set<std::string> blanks = {"",     "na", "n/a", "#n/a", "<na>",          "nan",
+                                               "null", "-",  "--",  "?",    "[notavailable]"};
   return blanks.contains(folded(cell));
 }
 
@@ -78,7 +78,8 @@ class KeyedTable {
   void add_notes(std::vector<std::string>& notes) const {
     std::vector<std::string> unused;
     for (size_t i = 0; i < ids_.size(); ++i) {
-      if (claimants_[i].empty()) unused.push_back(ids_[i].empty() ? fmt::format("row {}", table_.rows[i].number) : ids_[i]);
+      if (claimants_[i].empty())
+        unused.push_back(ids_[i].empty() ? fmt::format("row {}", table_.rows[i].number) : ids_[i]);
     }
     const auto note = [&](const char* what, const std::vector<std::string>& ids) {
       if (!ids.empty()) notes.push_back(fmt::format("{}: {} ({}): {}", table_.source, what, ids.size(), listed(ids)));
@@ -93,7 +94,8 @@ class KeyedTable {
   RowFacts facts(const TableRow& row) const {
     const auto cell = [&](std::optional<size_t> column) {
       const std::string text = column ? trimmed(row[*column]) : "";
-      require(is_utf8(text), "{}: row {} is not UTF-8; save the table as CSV UTF-8 or .xlsx", table_.source, row.number);
+      require(is_utf8(text), "{}: row {} is not UTF-8; save the table as CSV UTF-8 or .xlsx", table_.source,
+              row.number);
       return stands_for_blank(text) ? "" : text;
     };
     return {cell(label_), cell(patient_), cell(site_), cell(split_)};
@@ -107,7 +109,8 @@ class KeyedTable {
   std::optional<size_t> label_, patient_, site_, split_;
 };
 
-// Camelyon16's reference.csv starts with its first slide. A header that we don't know has a "label" that no row repeats.
+// Camelyon16's reference.csv starts with its first slide. A header that we don't know has a "label" that no row
+// repeats.
 void name_headerless_columns(Table& table, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
   const auto first = std::ranges::find_if(table.rows, [](const TableRow& row) { return row.cells.size() >= 2; });
   if (first == table.rows.end()) return;
@@ -115,7 +118,8 @@ void name_headerless_columns(Table& table, const std::vector<InputFile>& inputs,
   const auto is_first = [&](const InputFile& input) { return input.id == slide_id_of((*first)[0]); };
   if (std::ranges::count_if(table.rows, same_label) < 2 && std::ranges::none_of(inputs, is_first)) return;
   table.header = {"slide_id", "label"};
-  notes.push_back(fmt::format("{}: no header, so column 1 is read as the slide and column 2 as the label", table.source));
+  notes.push_back(
+      fmt::format("{}: no header, so column 1 is read as the slide and column 2 as the label", table.source));
 }
 
 // CLAM saves three ragged lists of ids, or a row an id with True and False. Either becomes a slide and a split column.
@@ -127,7 +131,8 @@ Table read_clam_splits(const std::filesystem::path& path) {
     const size_t column = saved.column({name});
     for (const TableRow& row : saved.rows) {
       const std::string cell = folded(row[column]);
-      if (!cell.empty() && cell != "false") table.rows.push_back({row.number, {row[cell == "true" ? 0 : column], name}});
+      if (!cell.empty() && cell != "false")
+        table.rows.push_back({row.number, {row[cell == "true" ? 0 : column], name}});
     }
   }
   return table;
@@ -137,7 +142,8 @@ Subset parse_subset(const std::string& text, const std::string& id, const std::f
   const std::string name = folded(text);
   if (name == "train" || name == "training") return Subset::kTrain;
   if (name == "val" || name == "valid" || name == "validation") return Subset::kValidation;
-  require(name == "test" || name == "testing", "{}: the split of {} is '{}', not train, val or test", source.string(), id, text);
+  require(name == "test" || name == "testing", "{}: the split of {} is '{}', not train, val or test", source.string(),
+          id, text);
   return Subset::kTest;
 }
 
@@ -191,7 +197,9 @@ class LabelSource {
 // Gives every spelling of a name the first one's text.
 class Spellings {
  public:
-  const std::string& operator()(const std::string& name) { return first_.try_emplace(folded(name), name).first->second; }
+  const std::string& operator()(const std::string& name) {
+    return first_.try_emplace(folded(name), name).first->second;
+  }
 
  private:
   std::map<std::string, std::string> first_;
@@ -236,25 +244,30 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
   for (const InputFile& input : inputs) {
     const std::optional<RowFacts> row = source.find(input.id);
     const std::string name = row && !row->label.empty() ? classes(class_of(row->label)) : "";
-    const char* problem = !row                                      ? "in no row"
-                          : row->label.empty()                      ? "with a blank label"
-                          : name.empty()                            ? "whose label is mapped to no class"
+    const char* problem = !row                                       ? "in no row"
+                          : row->label.empty()                       ? "with a blank label"
+                          : name.empty()                             ? "whose label is mapped to no class"
                           : source.has_split() && row->split.empty() ? "in no split"
-                                                                    : nullptr;
+                                                                     : nullptr;
     if (problem != nullptr) {
       left_out[problem].push_back(input.id);
       continue;
     }
     const int label = static_cast<int>(std::ranges::find(cohort.classes, name) - cohort.classes.begin());
     if (label == std::ssize(cohort.classes)) cohort.classes.push_back(name);
-    require(cohort.classes.size() <= kMaxClasses, "{}: over the limit of {} classes", options.table.string(), kMaxClasses);
+    require(cohort.classes.size() <= kMaxClasses, "{}: over the limit of {} classes", options.table.string(),
+            kMaxClasses);
     const std::string barcode = tcga_patient(input.id);
-    cohort.slides.push_back({input, patients(!row->patient.empty() ? row->patient : !barcode.empty() ? barcode : input.id),
+    cohort.slides.push_back({input,
+                             patients(!row->patient.empty() ? row->patient
+                                      : !barcode.empty()    ? barcode
+                                                            : input.id),
                              sites(row->site.empty() && !barcode.empty() ? barcode.substr(5, 2) : row->site), label,
                              row->split.empty() ? Subset::kTrain : parse_subset(row->split, input.id, options.table)});
   }
   for (const auto& [problem, ids] : left_out) {
-    cohort.notes.push_back(fmt::format("{}: left out, slides {} ({}): {}", options.table.string(), problem, ids.size(), listed(ids)));
+    cohort.notes.push_back(
+        fmt::format("{}: left out, slides {} ({}): {}", options.table.string(), problem, ids.size(), listed(ids)));
   }
   source.add_notes(cohort.notes);
   require(!cohort.slides.empty(), "no input has a label. {}", listed(cohort.notes));

@@ -52,8 +52,9 @@ Table parse_delimited(const std::string& source, std::string_view text, char sep
   csv_set_delim(&parser, separator);
   csv_set_blk_size(&parser, 1 << 20);
   CsvParse parse{SheetBuilder(source)};
-  const bool whole = csv_parse(&parser, text.data(), text.size(), CsvParse::on_cell, CsvParse::on_row, &parse) == text.size() &&
-                     csv_fini(&parser, CsvParse::on_cell, CsvParse::on_row, &parse) == 0;
+  const bool whole =
+      csv_parse(&parser, text.data(), text.size(), CsvParse::on_cell, CsvParse::on_row, &parse) == text.size() &&
+      csv_fini(&parser, CsvParse::on_cell, CsvParse::on_row, &parse) == 0;
   csv_free(&parser);
   if (parse.failure) std::rethrow_exception(parse.failure);
   require(whole, "{}: row {} has a stray or unclosed quotation mark", source, parse.row);

@@ -44,7 +44,7 @@ std::string without_uuid(const std::string& key) {
 
 std::string slide_id_of(const std::string& file_name) {
   const std::string name = file_name.substr(file_name.find_last_of("/\\") + 1);
-  return kind_by_extension(name) ? name.substr(0, name.rfind('.')) : name;
+  return kind_by_extension(name) ? name.substr(0, name.rfind('.')) : file_name;
 }
 
 std::string tcga_patient(const std::string& id) {
@@ -75,8 +75,8 @@ std::vector<InputFile> list_inputs(const std::vector<fs::path>& files_or_folders
   const auto repeats = std::ranges::unique(inputs, [](const InputFile& a, const InputFile& b) {
     std::error_code unreadable;
     if (a.id != b.id) return false;
-    require(fs::equivalent(a.path, b.path, unreadable), "{} and {} have the same id; rename one, or give only one folder",
-            a.path.string(), b.path.string());
+    require(fs::equivalent(a.path, b.path, unreadable),
+            "{} and {} have the same id; rename one, or give only one folder", a.path.string(), b.path.string());
     return true;
   });
   inputs.erase(repeats.begin(), repeats.end());
@@ -94,7 +94,8 @@ IdIndex::IdIndex(std::string source, std::vector<std::string> ids) : source_(std
 std::vector<size_t> IdIndex::find(const std::string& id) const {
   const std::string key = id_key(id);
   // Two different UUIDs never match.
-  for (const auto& [index, wanted] : {std::pair(&by_key_, key), {&by_key_, without_uuid(key)}, {&by_key_without_uuid_, key}}) {
+  for (const auto& [index, wanted] :
+       {std::pair(&by_key_, key), {&by_key_, without_uuid(key)}, {&by_key_without_uuid_, key}}) {
     const auto found = index->find(wanted);
     if (found == index->end()) continue;
     std::vector<size_t> exact = found->second;

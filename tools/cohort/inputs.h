@@ -21,7 +21,8 @@ struct InputFile {
 std::vector<InputFile> list_inputs(const std::vector<std::filesystem::path>& files_or_folders,
                                    std::optional<InputKind> only = std::nullopt);
 
-// A file's name without its folders and without a known final extension. Other dots stay, since TCGA's names hold them.
+// Strips the folders and the final extension from the name of a slide or a feature file. Other text stays as it is,
+// since ids hold dots and slashes.
 std::string slide_id_of(const std::string& file_name);
 
 // "TCGA-A6-2671" for an id that holds a barcode of that patient; otherwise empty.

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/features.h"
+#include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/hdf5_file.h"
 #include "milgrad/weights/pytorch.h"
 
@@ -72,7 +72,8 @@ class FeatureReader {
   void read(std::span<float> out) const {
     require(features_.id >= 0, "{}: a patch file, with coordinates but no features", source_);
     const int64_t width = features_.width;
-    require(std::ssize(out) == features_.rows * width, "{}: holds {} × {} values, not {}", source_, features_.rows, width, out.size());
+    require(std::ssize(out) == features_.rows * width, "{}: holds {} × {} values, not {}", source_, features_.rows,
+            width, out.size());
     // HDF5 widens 16-bit floats bit by bit, so we take them as they are.
     const Hdf5Id type = H5Dget_type(features_.id);
     const bool half = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 && H5Tget_ebias(type) == 15 &&
@@ -94,7 +95,8 @@ class FeatureReader {
   std::vector<TileCorner> corners(double pixels_per_unit) const {
     require(coords_.id >= 0 && (coords_.rows == 0 || coords_.width == 2), "{}: has no 'coords' of [tiles, 2]", source_);
     std::vector<std::array<double, 2>> saved(coords_.rows);
-    for_blocks(coords_, [&](int64_t first, int64_t rows) { read_rows(coords_, first, rows, H5T_NATIVE_DOUBLE, &saved[first]); });
+    for_blocks(coords_,
+               [&](int64_t first, int64_t rows) { read_rows(coords_, first, rows, H5T_NATIVE_DOUBLE, &saved[first]); });
     std::vector<TileCorner> corners(saved.size());
     for (size_t i = 0; i < 2 * saved.size(); ++i) {
       const double pixels = saved[i / 2][i % 2] * pixels_per_unit;
@@ -113,15 +115,17 @@ class FeatureReader {
     std::array<hsize_t, H5S_MAX_RANK> extent{};
     const int rank = H5Sget_simple_extent_dims(Hdf5Id(H5Dget_space(dataset)), extent.data(), nullptr);
     const auto [rows, width] = std::pair(extent[0], extent[1]);
-    require((rank == 2 && width > 0) || (rank > 0 && rows == 0), "{}: '{}' is not a matrix with a row a tile", source_, name);
-    require(rows <= kMaxTiles && width <= kMaxFeatureWidth, "{}: '{}' is {} × {}, over the limit of {} × {}", source_, name,
-            rows, width, kMaxTiles, kMaxFeatureWidth);
+    require((rank == 2 && width > 0) || (rank > 0 && rows == 0), "{}: '{}' is not a matrix with a row a tile", source_,
+            name);
+    require(rows <= kMaxTiles && width <= kMaxFeatureWidth, "{}: '{}' is {} × {}, over the limit of {} × {}", source_,
+            name, rows, width, kMaxTiles, kMaxFeatureWidth);
     // HDF5 reads rows that were never written as zeros.
     const bool compressed = H5Pget_nfilters(Hdf5Id(H5Dget_create_plist(dataset))) > 0;
     const hsize_t bytes = rows * width * H5Tget_size(Hdf5Id(H5Dget_type(dataset)));
     hsize_t file_bytes = 0;
     H5Fget_filesize(file_, &file_bytes);
-    require(bytes <= file_bytes * (compressed ? 1000 : 1), "{}: '{}' claims more values than the file holds", source_, name);
+    require(bytes <= file_bytes * (compressed ? 1000 : 1), "{}: '{}' claims more values than the file holds", source_,
+            name);
     return {std::move(dataset), static_cast<int64_t>(rows), static_cast<int64_t>(width)};
   }
 
@@ -138,7 +142,8 @@ class FeatureReader {
   void read_rows(const Matrix& matrix, int64_t first, int64_t count, hid_t type, void* out) const {
     const Hdf5Rows rows(matrix.id, first, count, matrix.width);
     require(H5Dread(matrix.id, type, rows.memory, rows.file, H5P_DEFAULT, out) >= 0,
-            "{}: cannot read the rows from {}: damaged, not numbers, or compressed by a filter that HDF5 lacks", source_, first);
+            "{}: cannot read the rows from {}: damaged, not numbers, or compressed by a filter that HDF5 lacks",
+            source_, first);
   }
 
   void read_own_attributes(FeatureHeader& header) const {
@@ -164,7 +169,9 @@ class FeatureReader {
   }
 
   void read_clam_or_trident_attributes(FeatureHeader& header) const {
-    const auto real = [&](const char* name, size_t index = 0) { return read_number_attribute(coords_.id, name, index); };
+    const auto real = [&](const char* name, size_t index = 0) {
+      return read_number_attribute(coords_.id, name, index);
+    };
     header.identity.encoder = read_text_attribute(features_.id, "encoder");
     header.identity.tile_size = static_cast<int>(real("patch_size"));
     if (real("patch_size_level0") > 0) {
@@ -201,17 +208,19 @@ FeatureHeader read_feature_header(const std::filesystem::path& path) {
 void read_features(const std::filesystem::path& path, std::span<float> out) {
   if (!is_pytorch_bag(path)) return FeatureReader(path).read(out);
   const StoredTensor bag = read_pytorch_bag(path, Contents::kValues);
-  require(bag.count() == std::ssize(out), "{}: holds {} × {} values, not {}", path.string(), bag.shape[0], bag.shape[1], out.size());
+  require(bag.count() == std::ssize(out), "{}: holds {} × {} values, not {}", path.string(), bag.shape[0], bag.shape[1],
+          out.size());
   bag.copy_floats(out.data());
   require_finite(path, out, 0, bag.shape[1]);
 }
 
 std::vector<TileCorner> read_corners(const std::filesystem::path& path, const FeatureHeader& header) {
   require(header.unit != CoordinateUnit::kAbsent, "{}: has no coordinates", path.string());
-  require(header.unit != CoordinateUnit::kUnknown, "{}: doesn't say whether its coordinates are pixels or microns", path.string());
-  const bool microns = header.unit == CoordinateUnit::kMicrons;
-  require(!microns || header.slide_mpp > 0, "{}: its coordinates are in microns; give the slide's µm/px with --slide-mpp",
+  require(header.unit != CoordinateUnit::kUnknown, "{}: doesn't say whether its coordinates are pixels or microns",
           path.string());
+  const bool microns = header.unit == CoordinateUnit::kMicrons;
+  require(!microns || header.slide_mpp > 0,
+          "{}: its coordinates are in microns; give the slide's µm/px with --slide-mpp", path.string());
   return FeatureReader(path).corners(microns ? 1 / header.slide_mpp : 1);
 }
 

@@ -55,7 +55,7 @@ std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::v
     const auto cost = [&](int fold) {
       int missing_classes = 0;
       double crowding = 0;
-      for (const auto [c, patients] : groups[g].patients_of_class) {
+      for (const auto& [c, patients] : groups[g].patients_of_class) {
         missing_classes += held[fold][c] == 0;
         crowding += patients / class_sizes[c] * held[fold][c] / class_sizes[c];
       }
@@ -63,7 +63,7 @@ std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::v
     };
     int best = 0;
     for (int fold = 1; fold < count; ++fold) best = cost(fold) < cost(best) ? fold : best;
-    for (const auto [c, patients] : groups[g].patients_of_class) held[best][c] += patients;
+    for (const auto& [c, patients] : groups[g].patients_of_class) held[best][c] += patients;
     fold_sizes[best] += groups[g].size;
     fold_of[g] = best;
   }
@@ -112,7 +112,7 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
   std::vector<double> class_sizes(cohort.classes.size());
   std::vector<int> groups_with_class(cohort.classes.size());
   for (const SlideGroup& group : groups) {
-    for (const auto [c, patients] : group.patients_of_class) {
+    for (const auto& [c, patients] : group.patients_of_class) {
       class_sizes[c] += patients;
       ++groups_with_class[c];
     }
@@ -125,8 +125,10 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
 
   const int parts = count == 1 ? std::min(5, *rarest) : count;
   std::vector<int> fold_of;  // Only groups of mixed classes can make a deal fail.
-  for (int deal = 0; deal < 50 && fold_of.empty(); ++deal) fold_of = deal_groups(groups, class_sizes, parts, Random(seed).fork(deal));
-  require(!fold_of.empty(), "found no way to split the {} with every class in each of {} folds; use fewer", units, parts);
+  for (int deal = 0; deal < 50 && fold_of.empty(); ++deal)
+    fold_of = deal_groups(groups, class_sizes, parts, Random(seed).fork(deal));
+  require(!fold_of.empty(), "found no way to split the {} with every class in each of {} folds; use fewer", units,
+          parts);
   for (size_t g = 0; g < groups.size(); ++g) {
     for (const size_t slide : groups[g].slides) part_of[slide] = fold_of[g];
   }

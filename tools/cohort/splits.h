@@ -17,9 +17,11 @@ struct Fold {
 
 enum class KeepTogether { kPatients, kSites };
 
-// Stratified folds, with every class on both sides of each. A `count` of 1 validates on a fifth of the patients. A cohort
-// that names its own validation slides gives that one fold. Refuses a patient on two sides of the cohort's split.
-std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, KeepTogether unit = KeepTogether::kPatients);
+// Stratified folds, with every class on both sides of each. A `count` of 1 validates on a fifth of the patients. A
+// cohort that names its own validation slides gives that one fold. Refuses a patient on two sides of the cohort's
+// split.
+std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed,
+                             KeepTogether unit = KeepTogether::kPatients);
 
 // Fails, listing them, if patients have slides in more than one of train, validation and test.
 void refuse_leaks(const Cohort& cohort);

@@ -39,7 +39,8 @@ void SheetBuilder::set_cell(size_t column, std::string text) {
   if (text.empty()) return;
   require(column < kMaxColumns, "{}: over the limit of {} columns", table_.source, kMaxColumns);
   bytes_ += text.size() + sizeof(std::string) * (column + 1 - std::min(column, cells_.size()));
-  require(bytes_ <= 2 * kMaxTableBytes, "{}: its cells are over the limit of {} bytes", table_.source, 2 * kMaxTableBytes);
+  require(bytes_ <= 2 * kMaxTableBytes, "{}: its cells are over the limit of {} bytes", table_.source,
+          2 * kMaxTableBytes);
   if (cells_.size() <= column) cells_.resize(column + 1);
   cells_[column] = std::move(text);
 }
@@ -92,8 +93,8 @@ Table read_table(const std::filesystem::path& path, const ColumnNames& expected)
   int64_t most = 0;
   for (Table& sheet : sheets) {
     for (size_t row = 0; row < std::min(sheet.rows.size(), kMaxTitleRows); ++row) {
-      const int64_t known =
-          std::ranges::count_if(sheet.rows[row].cells, [&](const auto& cell) { return keys.contains(column_key(cell)); });
+      const int64_t known = std::ranges::count_if(sheet.rows[row].cells,
+                                                  [&](const auto& cell) { return keys.contains(column_key(cell)); });
       if (known > most) std::tie(best, best_row, most) = std::tuple(&sheet, row, known);
     }
   }

@@ -73,7 +73,8 @@ std::string listed(const std::vector<std::string>& items, size_t most) {
   const size_t shown = std::min(most, items.size());
   std::string text = fmt::format("{}", fmt::join(std::span(items).first(shown), ", "));
   if (shown < items.size()) text += fmt::format(" and {} more", items.size() - shown);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
   return text;
 }
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/features.h"
+#include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/hdf5_file.h"
 #include "milgrad/weights/state_dict.h"
 #include "milgrad/weights/whole_file.h"
@@ -25,9 +25,11 @@ class FeatureWriter {
 
   void append(std::span<const float> features, std::span<const TileCorner> corners) {
     const hsize_t width = header_.width;
-    require(features.size() == corners.size() * width, "{}: {} values for {} tiles", name_, features.size(), corners.size());
+    require(features.size() == corners.size() * width, "{}: {} values for {} tiles", name_, features.size(),
+            corners.size());
     if (const int64_t bad = first_non_finite(features); bad >= 0) {
-      fail("{}: the tile at {}, {} has a NaN or infinite feature", name_, corners[bad / width][0], corners[bad / width][1]);
+      fail("{}: the tile at {}, {} has a NaN or infinite feature", name_, corners[bad / width][0],
+           corners[bad / width][1]);
     }
     if (corners.empty()) return;
     const auto lock = lock_hdf5();
@@ -69,7 +71,8 @@ class FeatureWriter {
   }
 
   void put(hid_t object, const char* name, hid_t type, const void* value) const {
-    const Hdf5Id attribute = check(H5Acreate2(object, name, type, Hdf5Id(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT));
+    const Hdf5Id attribute =
+        check(H5Acreate2(object, name, type, Hdf5Id(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT));
     check(H5Awrite(attribute, type, value));
   }
   void put_real(hid_t object, const char* name, double value) const { put(object, name, H5T_NATIVE_DOUBLE, &value); }

@@ -68,7 +68,8 @@ class Workbook {
     const int64_t nodes = std::ranges::count(xml, '<') + std::ranges::count(xml, '=');
     require(nodes <= kMaxNodes, "{}: '{}' is over the limit of {} tags and attributes", source_, part, kMaxNodes);
     pugi::xml_document document;
-    const auto result = document.load_buffer(xml.data(), xml.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
+    const auto result =
+        document.load_buffer(xml.data(), xml.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
     require(result, "{}: damaged: '{}': {}", source_, part, result.description());
     return document;
   }
@@ -115,6 +116,8 @@ class Workbook {
 
 }  // namespace
 
-std::vector<Table> read_visible_sheets(const std::filesystem::path& workbook) { return Workbook(workbook).visible_sheets(); }
+std::vector<Table> read_visible_sheets(const std::filesystem::path& workbook) {
+  return Workbook(workbook).visible_sheets();
+}
 
 }  // namespace milgrad

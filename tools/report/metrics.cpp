@@ -35,7 +35,8 @@ std::vector<int> predicted_classes(const ScoredSlides& slides, double threshold)
   check_scored(slides);
   std::vector<int> predicted(slides.labels.size());
   for (size_t i = 0; i < predicted.size(); ++i) {
-    predicted[i] = predicted_class(std::span(slides.probabilities).subspan(i * slides.classes, slides.classes), threshold);
+    predicted[i] =
+        predicted_class(std::span(slides.probabilities).subspan(i * slides.classes, slides.classes), threshold);
   }
   return predicted;
 }
@@ -65,12 +66,9 @@ class WeightedMetrics {
         hits += weights[i] * (labels_[i] == c) * (predicted_[i] == c);
         correct += weights[i] * (labels_[i] == predicted_[i]);
       }
-      const MetricValues values = {ranking.auc(weights),
-                                   ranking.average_precision(weights),
-                                   2.0 * hits / (actual + called),
-                                   1.0 * hits / actual,
-                                   1 - (called - hits) / (total - actual),
-                                   correct / total};
+      const MetricValues values = {
+          ranking.auc(weights), ranking.average_precision(weights),     2.0 * hits / (actual + called),
+          1.0 * hits / actual,  1 - (called - hits) / (total - actual), correct / total};
       std::ranges::transform(sums, values, sums.begin(), std::plus());
     }
     for (double& sum : sums) sum /= static_cast<double>(rankings_.size());
@@ -181,7 +179,8 @@ std::vector<CurvePoint> precision_recall_curve(const ScoredSlides& slides, int p
   std::vector<CurvePoint> curve(steps.size());
   std::ranges::transform(steps, curve.begin(), [&](const Ranking::Step& step) {
     const double called = step.positives + step.negatives;
-    return CurvePoint{step.positives / steps.back().positives, called > 0 ? step.positives / called : 1, step.threshold};
+    return CurvePoint{step.positives / steps.back().positives, called > 0 ? step.positives / called : 1,
+                      step.threshold};
   });
   return curve;
 }

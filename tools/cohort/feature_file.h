@@ -50,11 +50,12 @@ FeatureHeader read_feature_header(const std::filesystem::path& path);
 // Fills `out`, which must hold tiles × width values. Fails, naming the row, on a NaN or an infinity.
 void read_features(const std::filesystem::path& path, std::span<float> out);
 
-// Fails where `header` leaves their meaning open: then set its `unit`, and `slide_mpp` for microns, from the user's word.
+// Fails where `header` leaves their meaning open: then set its `unit`, and `slide_mpp` for microns, from the user's
+// word.
 std::vector<TileCorner> read_corners(const std::filesystem::path& path, const FeatureHeader& header);
 
-// The commonest distance between neighbouring tiles, which stands in for a tile_extent that is not recorded. 0 if no two
-// tiles share a row or a column.
+// The commonest distance between neighbouring tiles, which stands in for a tile_extent that is not recorded. 0 if no
+// two tiles share a row or a column.
 int64_t grid_step(std::vector<TileCorner> corners);
 
 }  // namespace milgrad
