@@ -46,9 +46,14 @@ struct CsvParse {
   }
 };
 
-Table parse_delimited(const std::string& source, std::string_view text, char separator, bool strict) {
+struct ParsedText {
+  Table table;
+  int bad_row = 0;  // Where a misplaced quotation mark ended the parse, if one did.
+};
+
+ParsedText parse_delimited(const std::string& source, std::string_view text, char separator) {
   csv_parser parser;
-  csv_init(&parser, CSV_REPALL_NL | (strict ? CSV_STRICT | CSV_STRICT_FINI : 0));
+  csv_init(&parser, CSV_REPALL_NL | CSV_STRICT | CSV_STRICT_FINI);
   csv_set_delim(&parser, separator);
   csv_set_blk_size(&parser, 1 << 20);
   CsvParse parse{SheetBuilder(source)};
@@ -57,8 +62,7 @@ Table parse_delimited(const std::string& source, std::string_view text, char sep
       csv_fini(&parser, CsvParse::on_cell, CsvParse::on_row, &parse) == 0;
   csv_free(&parser);
   if (parse.failure) std::rethrow_exception(parse.failure);
-  require(whole, "{}: row {} has a stray or unclosed quotation mark", source, parse.row);
-  return std::move(parse.sheet.table());
+  return {std::move(parse.sheet.table()), whole ? 0 : parse.row};
 }
 
 // The separator that cuts the most rows into the same number of cells.
@@ -67,7 +71,8 @@ char likeliest_separator(const std::string& source, std::string_view text) {
   std::pair<int, size_t> best_fit;
   for (const char separator : {',', ';', '\t'}) {
     std::map<size_t, int> rows_of_width;
-    for (const TableRow& row : parse_delimited(source, text.substr(0, 1 << 16), separator, false).rows) {
+    const ParsedText sample = parse_delimited(source, text.substr(0, 1 << 18), separator);
+    for (const TableRow& row : sample.table.rows) {
       if (row.cells.size() < 2) continue;
       const std::pair fit(++rows_of_width[row.cells.size()], row.cells.size());
       if (fit > best_fit) std::tie(best, best_fit) = std::pair(separator, fit);
@@ -82,7 +87,9 @@ Table read_delimited(const std::filesystem::path& path, std::string_view text) {
   require(text.find('\0') == text.npos, "{}: not UTF-8 text (UTF-16 or .xls, perhaps); save it as CSV UTF-8 or .xlsx",
           path.string());
   if (text.starts_with("\ufeff")) text.remove_prefix(3);
-  return parse_delimited(path, text, likeliest_separator(path, text), true);
+  ParsedText parsed = parse_delimited(path, text, likeliest_separator(path, text));
+  require(parsed.bad_row == 0, "{}: row {} has a stray or unclosed quotation mark", path.string(), parsed.bad_row);
+  return std::move(parsed.table);
 }
 
 CsvWriter::CsvWriter(const ColumnNames& header) {

@@ -1,0 +1,1 @@
+milgrad_benchmark(cohort milgrad_report)

@@ -1,0 +1,1 @@
+milgrad_test(weights milgrad_weights)
