@@ -1,0 +1,203 @@
+#include "milgrad/tools/slide/annotations.h"
+
+#define GEOS_USE_ONLY_R_API
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <geos_c.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/slide/annotation_formats.h"
+#include "milgrad/tools/slide/slide.h"
+#include "milgrad/tools/slide/text.h"
+
+namespace milgrad {
+namespace {
+
+// The few polygon operations that annotations need, with ownership and errors in C++'s terms.
+class Geos {
+ public:
+  struct Destroy {
+    void operator()(GEOSGeometry* geometry) const { GEOSGeom_destroy_r(context, geometry); }
+    GEOSContextHandle_t context;
+  };
+  using Area = std::unique_ptr<GEOSGeometry, Destroy>;
+
+  explicit Geos(std::string file) : file_(std::move(file)) {
+    GEOSContext_setErrorMessageHandler_r(
+        context_, [](const char* message, void* to) { *static_cast<std::string*>(to) = message; }, &error_);
+    // Keeps all that a self-crossing outline goes round. The default would make a hole where it loops twice.
+    GEOSMakeValidParams_setMethod_r(context_, repair_, GEOS_MAKE_VALID_STRUCTURE);
+    GEOSMakeValidParams_setKeepCollapsed_r(context_, repair_, 0);
+  }
+  Geos(const Geos&) = delete;
+  Geos& operator=(const Geos&) = delete;
+  ~Geos() {
+    GEOSMakeValidParams_destroy_r(context_, repair_);
+    GEOS_finish_r(context_);
+  }
+
+  Area area_of(const DrawnShape& shape) {
+    std::vector<Area> holes;
+    for (size_t i = 1; i < shape.outlines.size(); ++i) holes.push_back(enclosed_by(shape.outlines[i]));
+    return subtract(enclosed_by(shape.outlines[0]), std::move(holes));
+  }
+
+  Area unite(std::vector<Area> areas) {
+    std::vector<GEOSGeometry*> parts(areas.size());
+    std::ranges::transform(areas, parts.begin(), [](Area& area) { return area.release(); });
+    const Area all = own(GEOSGeom_createCollection_r(context_, GEOS_GEOMETRYCOLLECTION, parts.data(), parts.size()));
+    return own(GEOSUnaryUnion_r(context_, all.get()));
+  }
+
+  Area subtract(Area from, std::vector<Area> areas) {
+    if (areas.empty()) return from;
+    return own(GEOSDifference_r(context_, from.get(), unite(std::move(areas)).get()));
+  }
+
+  Region region_of(const Area& area) {
+    GEOSNormalize_r(context_, area.get());  // Outer rings clockwise, holes the other way.
+    std::vector<Outline> outlines;
+    for (int i = 0; i < GEOSGetNumGeometries_r(context_, area.get()); ++i) {
+      const GEOSGeometry* polygon = GEOSGetGeometryN_r(context_, area.get(), i);
+      if (GEOSGeomTypeId_r(context_, polygon) != GEOS_POLYGON) continue;
+      outlines.push_back(outline_of(GEOSGetExteriorRing_r(context_, polygon)));
+      for (int hole = 0; hole < GEOSGetNumInteriorRings_r(context_, polygon); ++hole) {
+        outlines.push_back(outline_of(GEOSGetInteriorRingN_r(context_, polygon, hole)));
+      }
+    }
+    return Region(outlines);
+  }
+
+ private:
+  Area own(GEOSGeometry* geometry) const {
+    require(geometry != nullptr, "{}: cannot combine the outlines: {}", file_, error_);
+    return {geometry, Destroy{context_}};
+  }
+
+  Area enclosed_by(Outline outline) {
+    if (outline.size() < 3) return own(GEOSGeom_createEmptyPolygon_r(context_));
+    outline.push_back(outline.front());
+    GEOSCoordSequence* vertices = GEOSCoordSeq_copyFromBuffer_r(context_, &outline[0].x, outline.size(), 0, 0);
+    Area ring = own(GEOSGeom_createLinearRing_r(context_, vertices));
+    const Area polygon = own(GEOSGeom_createPolygon_r(context_, ring.release(), nullptr, 0));
+    return own(GEOSMakeValidWithParams_r(context_, polygon.get(), repair_));
+  }
+
+  Outline outline_of(const GEOSGeometry* ring) {
+    Outline outline(GEOSGetNumCoordinates_r(context_, ring));
+    if (outline.empty()) return outline;
+    GEOSCoordSeq_copyToBuffer_r(context_, GEOSGeom_getCoordSeq_r(context_, ring), &outline[0].x, 0, 0);
+    return outline;
+  }
+
+  std::string file_, error_;
+  GEOSContextHandle_t context_ = GEOS_init_r();
+  GEOSMakeValidParams* repair_ = GEOSMakeValidParams_create_r(context_);
+};
+
+void require_known_groups(const std::filesystem::path& path, const std::vector<DrawnShape>& shapes,
+                          const GroupRoles& roles) {
+  std::set<std::string> found, unknown;
+  for (const DrawnShape& shape : shapes) {
+    found.insert(shape.group);
+    if (!roles.find(shape.group)) unknown.insert(shape.group);
+  }
+  if (unknown.empty()) return;
+  fail<UsageError>(
+      "{}: unknown annotation group \"{}\" (groups found: \"{}\"); give each a role with "
+      "--group NAME=inside, NAME=cutout or NAME=ignore",
+      path.string(), fmt::join(unknown, "\", \""), fmt::join(found, "\", \""));
+}
+
+std::string name_without_uuid(const std::string& name) {
+  const size_t dot = name.rfind('.');
+  const bool uuid = dot != std::string::npos && name.size() - dot == 37 &&
+                    name.find_first_not_of("0123456789abcdefABCDEF-", dot + 1) == std::string::npos;
+  return uuid ? name.substr(0, dot) : name;
+}
+
+}  // namespace
+
+GroupRoles::GroupRoles(const std::vector<std::string>& assignments) {
+  for (const char* name : {"_0", "_1", "tumor", "tumour", "metastases"}) roles_[name] = GroupRole::kInside;
+  for (const char* name : {"_2", "exclusion", "normal"}) roles_[name] = GroupRole::kCutOut;
+  const std::map<std::string, GroupRole> words{
+      {"inside", GroupRole::kInside}, {"cutout", GroupRole::kCutOut}, {"ignore", GroupRole::kIgnore}};
+  for (const std::string& assignment : assignments) {
+    const size_t equals = assignment.rfind('=');
+    const auto role = equals == std::string::npos ? words.end() : words.find(plain_name(assignment.substr(equals + 1)));
+    if (role == words.end()) {
+      fail<UsageError>("--group \"{}\" should be NAME=inside, NAME=cutout or NAME=ignore", assignment);
+    }
+    roles_[plain_name(assignment.substr(0, equals))] = role->second;
+  }
+}
+
+std::optional<GroupRole> GroupRoles::find(const std::string& group) const {
+  for (const std::string& name : {plain_name(group), std::string("*")}) {
+    if (const auto role = roles_.find(name); role != roles_.end()) return role->second;
+  }
+  return std::nullopt;
+}
+
+Region read_region(const std::filesystem::path& path, const GroupRoles& roles, Point bounds_offset) {
+  const std::vector<DrawnShape> shapes = read_shapes(path, bounds_offset);
+  require_known_groups(path, shapes, roles);
+
+  Geos geos(path);
+  struct Group {
+    std::vector<Geos::Area> drawn, holes;
+  };
+  std::map<std::string, Group> groups;
+  for (const DrawnShape& shape : shapes) {
+    if (roles.find(shape.group) == GroupRole::kIgnore) continue;
+    Group& group = groups[plain_name(shape.group)];
+    (shape.negative ? group.holes : group.drawn).push_back(geos.area_of(shape));
+  }
+  std::vector<Geos::Area> inside, cut_out;
+  for (auto& [name, group] : groups) {
+    if (group.drawn.empty()) {  // A layer of negative regions alone can only be meant for the other layers.
+      cut_out.push_back(geos.unite(std::move(group.holes)));
+    } else {
+      (roles.find(name) == GroupRole::kInside ? inside : cut_out)
+          .push_back(geos.subtract(geos.unite(std::move(group.drawn)), std::move(group.holes)));
+    }
+  }
+  if (inside.empty()) return {};
+  return geos.region_of(geos.subtract(geos.unite(std::move(inside)), std::move(cut_out)));
+}
+
+AnnotationFolder::AnnotationFolder(const std::filesystem::path& folder) {
+  require(std::filesystem::is_directory(folder), "{}: no such folder of annotations", folder.string());
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string extension = plain_name(entry.path().extension().string());
+    const bool hidden = entry.path().filename().string().starts_with('.');
+    if (!hidden && (extension == ".xml" || extension == ".geojson" || extension == ".json")) files_.push_back(entry);
+  }
+  std::ranges::sort(files_);
+  for (const std::filesystem::path& file : files_) {
+    // QuPath's export scripts keep the slide's own extension.
+    const std::string name = has_slide_extension(file.stem()) ? file.stem().stem() : file.stem();
+    by_name_.emplace(name, file);
+    by_name_without_uuid_.emplace(name_without_uuid(name), file);
+  }
+}
+
+std::optional<std::filesystem::path> AnnotationFolder::find(const std::string& slide_id) const {
+  for (const auto& [first, last] : {by_name_.equal_range(slide_id), by_name_without_uuid_.equal_range(slide_id),
+                                    by_name_.equal_range(name_without_uuid(slide_id))}) {
+    if (first == last) continue;
+    if (const auto second = std::next(first); second != last) {
+      fail("slide {} has two annotation files, {} and {}; remove one", slide_id, first->second.string(),
+           second->second.string());
+    }
+    return first->second;
+  }
+  return std::nullopt;
+}
+
+}  // namespace milgrad

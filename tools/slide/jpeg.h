@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "milgrad/tools/slide/image.h"
+
+namespace milgrad {
+
+// Decodes the tiles of one TIFF level with libjpeg-turbo, at 1 / `shrink` (1, 2, 4 or 8) of their size. Shrinking
+// happens inside the inverse DCT, so it saves time. A damaged stream throws; none is patched over.
+class JpegDecoder {
+ public:
+  JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink);
+  ~JpegDecoder();
+
+  void decode(std::span<const uint8_t> stream, Image& tile);  // `tile` has the expected size.
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// A complete stream, YCbCr with 2 x 2 chroma subsampling.
+std::vector<uint8_t> encode_jpeg(const Image& image, int quality);
+
+}  // namespace milgrad

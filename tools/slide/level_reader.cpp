@@ -1,0 +1,84 @@
+#include "milgrad/tools/slide/level_reader.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+namespace {
+
+// Three columns of stored tiles across a band of tile_grid's order, when reducing 40x to 20x.
+constexpr int64_t kCachedTiles = 56, kCacheBytes = 12 << 20;
+constexpr uint64_t kUnscanned = ~uint64_t{0};
+
+// A further small reduction after shrinking would blur, so shrinking does all of the work or at most half.
+int shrink_for(double reduction) {
+  for (const int shrink : {8, 4, 2}) {
+    if (reduction == shrink || reduction >= 2 * shrink) return shrink;
+  }
+  return 1;
+}
+
+}  // namespace
+
+LevelReader::LevelReader(const Slide& slide, int level, double reduction)
+    : slide_(slide), index_(level), level_(slide.levels().at(level)) {
+  if (!level_.stored) return;
+  const StoredTiles& stored = *level_.stored;
+  shrink_ = shrink_for(reduction);
+  const int64_t tile_bytes = 3 * (stored.width / shrink_) * (stored.height / shrink_);
+  cache_.resize(std::clamp<int64_t>(kCacheBytes / tile_bytes, 1, kCachedTiles));
+}
+
+const Image& LevelReader::stored_tile(int64_t column, int64_t row) {
+  const StoredTiles& stored = *level_.stored;
+  const int64_t index = row * ((level_.width + stored.width - 1) / stored.width) + column;
+  const uint64_t size = stored.sizes[index], offset = size == 0 ? kUnscanned : stored.offsets[index];
+  auto tile = std::ranges::find_if(cache_, [&](const CachedTile& t) { return t.last_use > 0 && t.offset == offset; });
+  if (tile == cache_.end()) {
+    tile = std::ranges::min_element(cache_, {}, &CachedTile::last_use);
+    tile->last_use = 0;  // Invalid until decoding has succeeded.
+    if (tile->image.pixels.empty() || size == 0) {
+      tile->image = Image(stored.width / shrink_, stored.height / shrink_, slide_.background());
+    }
+    if (size > 0) {
+      try {
+        require(size <= (1 << 20) + uint64_t{8} * stored.width * stored.height, "it claims {} bytes", size);
+        stream_.resize(size);
+        slide_.read_bytes(offset, stream_);
+        if (!decoder_) decoder_.emplace(stored.jpeg_tables, stored.ycbcr, shrink_);
+        decoder_->decode(stream_, tile->image);
+      } catch (const Error& error) {
+        fail("{}: damaged tile at ({}, {}) of level {}: {}", slide_.path().string(), column * stored.width,
+             row * stored.height, index_, error.what());
+      }
+      ++decoded_tiles_;
+    }
+    tile->offset = offset;
+  }
+  tile->last_use = ++clock_;
+  return tile->image;
+}
+
+void LevelReader::read(Point corner, int columns, int rows, uint8_t* out) {
+  if (!level_.stored) return slide_.read_with_openslide(index_, corner, columns, rows, out);
+
+  const int64_t left = std::max<int64_t>(corner.x, 0), top = std::max<int64_t>(corner.y, 0);
+  const int64_t right = std::min(corner.x + columns, level_.width / shrink_);
+  const int64_t bottom = std::min(corner.y + rows, level_.height / shrink_);
+  if (right - left < columns || bottom - top < rows) fill_pixels(out, int64_t{columns} * rows, slide_.background());
+
+  const int64_t width = level_.stored->width / shrink_, height = level_.stored->height / shrink_;
+  for (int64_t y = top, y_end = 0; y < bottom; y = y_end) {
+    y_end = std::min(bottom, (y / height + 1) * height);
+    for (int64_t x = left, x_end = 0; x < right; x = x_end) {
+      x_end = std::min(right, (x / width + 1) * width);
+      const uint8_t* from = stored_tile(x / width, y / height).at(x % width, y % height);
+      uint8_t* to = out + 3 * ((y - corner.y) * columns + x - corner.x);
+      for (int64_t i = 0; i < y_end - y; ++i) std::memcpy(to + 3 * i * columns, from + 3 * i * width, 3 * (x_end - x));
+    }
+  }
+}
+
+}  // namespace milgrad

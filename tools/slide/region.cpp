@@ -1,0 +1,132 @@
+#include "milgrad/tools/slide/region.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace milgrad {
+
+// Moves a horizontal band down the region, and holds the few edges that reach into it.
+class Region::Sweep {
+ public:
+  explicit Sweep(const std::vector<Edge>& edges) : next_(edges.begin()), end_(edges.end()) {}
+
+  // Neither bound may move up.
+  void move_to(double top, double bottom) {
+    top_ = top;
+    bottom_ = bottom;
+    for (; next_ != end_ && next_->top.y <= bottom; ++next_) active_.push_back(*next_);
+    std::erase_if(active_, [&](const Edge& edge) { return edge.bottom.y <= top; });
+  }
+
+  // Where the line at `y` enters and leaves the region, from left to right.
+  std::vector<double> crossings(double y) {
+    move_to(y, y);
+    std::vector<double> xs;
+    xs.reserve(active_.size());
+    for (const Edge& edge : active_) xs.push_back(edge.x_at(y));
+    std::ranges::sort(xs);
+    return xs;
+  }
+
+  // The exact area inside the band between two verticals: each edge adds or takes away what lies to its left.
+  double area_between(double left, double right) const {
+    const double width = right - left;
+    const auto integral = [&](double x) { return x <= 0 ? 0 : x < width ? x * x / 2 : width * (x - width / 2); };
+    double area = 0;
+    for (const Edge& edge : active_) {
+      if (std::max(edge.top.x, edge.bottom.x) <= left) continue;
+      const double y0 = std::max(edge.top.y, top_), y1 = std::min(edge.bottom.y, bottom_);
+      double mean = width;
+      if (std::min(edge.top.x, edge.bottom.x) < right) {
+        const double x0 = edge.x_at(y0) - left, x1 = edge.x_at(y1) - left;
+        mean = std::abs(x1 - x0) < 1e-4 ? std::clamp(x0, 0.0, width) : (integral(x1) - integral(x0)) / (x1 - x0);
+      }
+      area += edge.direction * (y1 - y0) * mean;
+    }
+    return std::abs(area);
+  }
+
+ private:
+  std::vector<Edge>::const_iterator next_, end_;
+  std::vector<Edge> active_;
+  double top_ = 0, bottom_ = 0;
+};
+
+Region::Region(const std::vector<Outline>& outlines) {
+  for (const Outline& outline : outlines) {
+    for (size_t i = 0; i < outline.size(); ++i) {
+      const Vertex &from = outline[i], &to = outline[(i + 1) % outline.size()];
+      if (from.y < to.y) edges_.push_back({from, to, 1});
+      if (from.y > to.y) edges_.push_back({to, from, -1});
+    }
+  }
+  std::ranges::sort(edges_, {}, [](const Edge& edge) { return edge.top.y; });
+}
+
+double Region::area() const {
+  double area = 0;
+  for (const Edge& edge : edges_) area += edge.direction * (edge.bottom.y - edge.top.y) * (edge.top.x + edge.bottom.x);
+  return std::abs(area) / 2;
+}
+
+Vertex Region::far_corner() const {
+  Vertex far;
+  for (const Edge& edge : edges_) far = {std::max({far.x, edge.top.x, edge.bottom.x}), std::max(far.y, edge.bottom.y)};
+  return far;
+}
+
+std::vector<uint8_t> Region::label_tiles(std::span<const Point> corners, double extent, double min_coverage) const {
+  std::vector<size_t> order(corners.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return corners[i].y; });
+
+  std::vector<uint8_t> labels(corners.size());
+  Sweep sweep(edges_);
+  std::vector<double> crossings;
+  for (size_t i = 0; i < order.size(); ++i) {
+    const auto [x, y] = corners[order[i]];
+    const bool new_row = i == 0 || corners[order[i - 1]].y != y;
+    if (min_coverage > 0) {
+      if (new_row) sweep.move_to(y, y + extent);
+      labels[order[i]] = sweep.area_between(x, x + extent) >= min_coverage * extent * extent * (1 - 1e-9) ? 1 : 0;
+    } else {
+      if (new_row) crossings = sweep.crossings(y + extent / 2);
+      labels[order[i]] = (std::ranges::upper_bound(crossings, x + extent / 2) - crossings.begin()) % 2;
+    }
+  }
+  return labels;
+}
+
+std::vector<Point> Region::tiles_inside(std::span<const Point> corners, double extent, double min_coverage) const {
+  const std::vector<uint8_t> labels = label_tiles(corners, extent, min_coverage);
+  std::vector<Point> inside;
+  for (size_t i = 0; i < corners.size(); ++i) {
+    if (labels[i] != 0) inside.push_back(corners[i]);
+  }
+  return inside;
+}
+
+Mask Region::rasterise(int64_t width, int64_t height, double downsample) const {
+  Mask mask(static_cast<int>(std::ceil(width / downsample)), static_cast<int>(std::ceil(height / downsample)));
+  Sweep sweep(edges_);
+  for (int y = 0; y < mask.height; ++y) {
+    const std::vector<double> xs = sweep.crossings((y + 0.5) * downsample);
+    for (size_t i = 0; i + 1 < xs.size(); i += 2) {
+      mask.set({y, first_pixel_from(xs[i], downsample), first_pixel_from(xs[i + 1], downsample)});
+    }
+  }
+  return mask;
+}
+
+Outline ellipse_outline(Vertex centre, double radius_x, double radius_y) {
+  Outline outline(128);  // Loses 0.04 % of the area.
+  for (size_t i = 0; i < outline.size(); ++i) {
+    const double angle = 2 * std::numbers::pi * i / outline.size();
+    outline[i] = {centre.x + radius_x * std::cos(angle), centre.y + radius_y * std::sin(angle)};
+  }
+  return outline;
+}
+
+}  // namespace milgrad
