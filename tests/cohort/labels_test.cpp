@@ -69,6 +69,11 @@ TEST_F(Labels, WhatIsLeftOutIsListed) {
                                         HasSubstr("match no input (1): zz"), HasSubstr("counted once (1): 007")));
 }
 
+TEST_F(Labels, AStrayOneIsPointedOut) {
+  EXPECT_THAT(read("slide_id,label\n1,a\n2,a\n3,b\n4,b\n5,b.\n", {"1", "2", "3", "4", "5"}).notes,
+              ElementsAre(HasSubstr("only 5 has the label 'b.'")));
+}
+
 TEST_F(Labels, TcgaIdsMatchWithoutTheirUuidUnlessAmbiguous) {
   const std::string slide = "TCGA-A6-2671-01Z-00-DX1";
   const std::string first = slide + ".13d1a0d9-78cd-4cfc-b670-34a79ebe52ee";

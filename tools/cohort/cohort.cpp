@@ -1,142 +1,13 @@
 #include "milgrad/tools/cohort/cohort.h"
 
 #include <algorithm>
-#include <set>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/cohort/label_rows.h"
 #include "milgrad/tools/cohort/text.h"
 
 namespace milgrad {
 namespace {
-
-// The names that a column goes by, the preferred one first.
-struct KnownColumns {
-  ColumnNames slide = {"slide_id", "slide", "slide_name", "filename", "file", "image_id", "image"};
-  ColumnNames patient = {"case_id", "patient", "patient_id", "case"};
-  ColumnNames label = {"label", "labels", "class"};
-  ColumnNames site = {"site"};
-  ColumnNames split = {"split"};
-};
-
-Table read_known_table(const std::filesystem::path& path, const KnownColumns& known) {
-  ColumnNames expected;
-  for (const ColumnNames& names : {known.slide, known.patient, known.label, known.site, known.split}) {
-    expected.insert(expected.end(), names.begin(), names.end());
-  }
-  return read_table(path, expected);
-}
-
-// What a row says, with empty text for what it doesn't.
-struct RowFacts {
-  std::string label, patient, site, split;
-
-  auto key() const { return std::tuple(folded(label), folded(patient), folded(site), folded(split)); }
-};
-
-bool stands_for_blank(const std::string& cell) {
-  static const std::set<std::string> blanks = {"",     "na", "n/a", "#n/a", "<na>",          "nan",
-                                               "null", "-",  "--",  "?",    "[notavailable]"};
-  return blanks.contains(folded(cell));
-}
-
-std::vector<std::string> column_cells(const Table& table, size_t column) {
-  std::vector<std::string> cells(table.rows.size());
-  std::ranges::transform(table.rows, cells.begin(), [&](const TableRow& row) { return trimmed(row[column]); });
-  return cells;
-}
-
-// A table whose rows are looked up by id. It remembers which were used, to list the others.
-class KeyedTable {
- public:
-  KeyedTable(Table table, const ColumnNames& key, const KnownColumns& known)
-      : table_(std::move(table)),
-        ids_(column_cells(table_, table_.column(key))),
-        index_(table_.source, ids_),
-        claimants_(ids_.size()),
-        label_(table_.find(known.label)),
-        patient_(table_.find(known.patient)),
-        site_(table_.find(known.site)),
-        split_(table_.find(known.split)) {}
-
-  // `exclusive`: no other id may lead to the same row.
-  std::optional<RowFacts> find(const std::string& id, bool exclusive) {
-    const std::vector<size_t> rows = index_.find(id);
-    if (rows.empty()) return std::nullopt;
-    const RowFacts first = facts(table_.rows[rows[0]]);
-    for (const size_t row : rows) {
-      require(!exclusive || claimants_[row].empty(), "{}: {} in row {} could be the slide {} or {}", table_.source,
-              ids_[row], table_.rows[row].number, claimants_[row], id);
-      require(row == rows[0] || facts(table_.rows[row]).key() == first.key(), "{}: rows {} and {} disagree about {}",
-              table_.source, table_.rows[rows[0]].number, table_.rows[row].number, id);
-      claimants_[row] = id;
-    }
-    if (rows.size() > 1) repeated_.insert(id);
-    return first;
-  }
-
-  void add_notes(std::vector<std::string>& notes) const {
-    std::vector<std::string> unused;
-    for (size_t i = 0; i < ids_.size(); ++i) {
-      if (claimants_[i].empty())
-        unused.push_back(ids_[i].empty() ? fmt::format("row {}", table_.rows[i].number) : ids_[i]);
-    }
-    const auto note = [&](const char* what, const std::vector<std::string>& ids) {
-      if (!ids.empty()) notes.push_back(fmt::format("{}: {} ({}): {}", table_.source, what, ids.size(), listed(ids)));
-    };
-    note("rows that match no input", unused);
-    note("ids in several equal rows, counted once", {repeated_.begin(), repeated_.end()});
-  }
-
-  bool has_split() const { return split_.has_value(); }
-
- private:
-  RowFacts facts(const TableRow& row) const {
-    const auto cell = [&](std::optional<size_t> column) {
-      const std::string text = column ? trimmed(row[*column]) : "";
-      require(is_utf8(text), "{}: row {} is not UTF-8; save the table as CSV UTF-8 or .xlsx", table_.source,
-              row.number);
-      return stands_for_blank(text) ? "" : text;
-    };
-    return {cell(label_), cell(patient_), cell(site_), cell(split_)};
-  }
-
-  Table table_;
-  std::vector<std::string> ids_;
-  IdIndex index_;
-  std::vector<std::string> claimants_;
-  std::set<std::string> repeated_;
-  std::optional<size_t> label_, patient_, site_, split_;
-};
-
-// Camelyon16's reference.csv starts with its first slide. A header that we don't know has a "label" that no row
-// repeats.
-void name_headerless_columns(Table& table, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
-  const auto first = std::ranges::find_if(table.rows, [](const TableRow& row) { return row.cells.size() >= 2; });
-  if (first == table.rows.end()) return;
-  const auto same_label = [&](const TableRow& row) { return folded(row[1]) == folded((*first)[1]); };
-  const auto is_first = [&](const InputFile& input) { return input.id == slide_id_of((*first)[0]); };
-  if (std::ranges::count_if(table.rows, same_label) < 2 && std::ranges::none_of(inputs, is_first)) return;
-  table.header = {"slide_id", "label"};
-  notes.push_back(
-      fmt::format("{}: no header, so column 1 is read as the slide and column 2 as the label", table.source));
-}
-
-// CLAM saves three ragged lists of ids, or a row an id with True and False. Either becomes a slide and a split column.
-Table read_clam_splits(const std::filesystem::path& path) {
-  const ColumnNames names = {"train", "val", "test"};
-  const Table saved = read_table(path, names);
-  Table table{saved.source, {"slide_id", "split"}};
-  for (const std::string& name : names) {
-    const size_t column = saved.column({name});
-    for (const TableRow& row : saved.rows) {
-      const std::string cell = folded(row[column]);
-      if (!cell.empty() && cell != "false")
-        table.rows.push_back({row.number, {row[cell == "true" ? 0 : column], name}});
-    }
-  }
-  return table;
-}
 
 Subset parse_subset(const std::string& text, const std::string& id, const std::filesystem::path& source) {
   const std::string name = folded(text);
@@ -146,53 +17,6 @@ Subset parse_subset(const std::string& text, const std::string& id, const std::f
           id, text);
   return Subset::kTest;
 }
-
-// The label table, joined to the slide table and the split file where there are any.
-class LabelSource {
- public:
-  LabelSource(const LabelOptions& options, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
-    KnownColumns known;
-    if (!options.column.empty()) known.label = {options.column};
-    Table table = read_known_table(options.table, known);
-    if (table.header.empty()) name_headerless_columns(table, inputs, notes);
-    table.column(known.label);
-    by_patient_ = !options.slide_table.empty() || (!table.find(known.slide) && table.find(known.patient));
-    labels_.emplace(std::move(table), by_patient_ ? known.patient : known.slide, known);
-    if (!options.slide_table.empty()) {
-      Table slides = read_known_table(options.slide_table, known);
-      slides.column(known.patient);
-      slides_.emplace(std::move(slides), known.slide, known);
-    }
-    if (!options.split_file.empty()) splits_.emplace(read_clam_splits(options.split_file), known.slide, known);
-  }
-
-  std::optional<RowFacts> find(const std::string& id) {
-    std::optional<RowFacts> facts = by_patient_ ? find_by_patient(id) : labels_->find(id, true);
-    if (facts && splits_) facts->split = splits_->find(id, true).value_or(RowFacts()).split;
-    return facts;
-  }
-
-  bool has_split() const { return splits_ || labels_->has_split() || (slides_ && slides_->has_split()); }
-
-  void add_notes(std::vector<std::string>& notes) const {
-    for (const auto* table : {&labels_, &slides_, &splits_}) {
-      if (*table) (*table)->add_notes(notes);
-    }
-  }
-
- private:
-  std::optional<RowFacts> find_by_patient(const std::string& id) {
-    const RowFacts by_name{.patient = tcga_patient(id).empty() ? id : tcga_patient(id)};
-    const std::optional<RowFacts> slide = slides_ ? slides_->find(id, true) : by_name;
-    std::optional<RowFacts> facts = slide ? labels_->find(slide->patient, false) : std::nullopt;
-    if (facts && !slide->site.empty()) facts->site = slide->site;
-    if (facts && !slide->split.empty()) facts->split = slide->split;
-    return facts;
-  }
-
-  bool by_patient_ = false;
-  std::optional<KeyedTable> labels_, slides_, splits_;
-};
 
 // Gives every spelling of a name the first one's text.
 class Spellings {
@@ -230,25 +54,37 @@ class ClassMapping {
   std::map<std::string, std::string> unused_;
 };
 
+// A mistyped label shows up as an extra class of one slide.
+void note_stray_classes(Cohort& cohort) {
+  std::vector<int> sizes(cohort.classes.size());
+  for (const LabelledSlide& slide : cohort.slides) ++sizes[slide.label];
+  for (const LabelledSlide& slide : cohort.slides) {
+    if (sizes.size() <= 2 || sizes[slide.label] > 1) continue;
+    cohort.notes.push_back(fmt::format("only {} has the label '{}'; is it mistyped?", slide.input.id,
+                                       listed({cohort.classes[slide.label]})));
+  }
+}
+
 }  // namespace
 
 Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs) {
   constexpr size_t kMaxClasses = 1000;
+  const LabelRows rows = match_label_rows(options, inputs);
   Cohort cohort;
-  LabelSource source(options, inputs, cohort.notes);
   ClassMapping class_of(options.classes);
   Spellings classes;
   Spellings patients;
   Spellings sites;
   std::map<std::string, std::vector<std::string>> left_out;
-  for (const InputFile& input : inputs) {
-    const std::optional<RowFacts> row = source.find(input.id);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const InputFile& input = inputs[i];
+    const std::optional<RowFacts>& row = rows.of_input[i];
     const std::string name = row && !row->label.empty() ? classes(class_of(row->label)) : "";
-    const char* problem = !row                                       ? "in no row"
-                          : row->label.empty()                       ? "with a blank label"
-                          : name.empty()                             ? "whose label is mapped to no class"
-                          : source.has_split() && row->split.empty() ? "in no split"
-                                                                     : nullptr;
+    const char* problem = !row                                   ? "in no row"
+                          : row->label.empty()                   ? "with a blank label"
+                          : name.empty()                         ? "whose label is mapped to no class"
+                          : rows.has_split && row->split.empty() ? "in no split"
+                                                                 : nullptr;
     if (problem != nullptr) {
       left_out[problem].push_back(input.id);
       continue;
@@ -269,9 +105,10 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
     cohort.notes.push_back(
         fmt::format("{}: left out, slides {} ({}): {}", options.table.string(), problem, ids.size(), listed(ids)));
   }
-  source.add_notes(cohort.notes);
+  cohort.notes.insert(cohort.notes.end(), rows.notes.begin(), rows.notes.end());
   require(!cohort.slides.empty(), "no input has a label. {}", listed(cohort.notes));
   class_of.add_notes(cohort.notes);
+  note_stray_classes(cohort);
   std::vector<std::string> sorted = cohort.classes;
   std::ranges::sort(sorted, {}, folded);
   use_classes(cohort, sorted);

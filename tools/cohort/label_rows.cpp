@@ -1,0 +1,196 @@
+#include "milgrad/tools/cohort/label_rows.h"
+
+#include <algorithm>
+#include <set>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/cohort/text.h"
+
+namespace milgrad {
+namespace {
+
+// The names that a column goes by, the preferred one first.
+struct KnownColumns {
+  ColumnNames slide = {"slide_id", "slide", "slide_name", "filename", "file", "image_id", "image"};
+  ColumnNames patient = {"case_id", "patient", "patient_id", "case"};
+  ColumnNames label = {"label", "labels", "class"};
+  ColumnNames site = {"site"};
+  ColumnNames split = {"split"};
+};
+
+Table read_known_table(const std::filesystem::path& path, const KnownColumns& known) {
+  ColumnNames expected;
+  for (const ColumnNames& names : {known.slide, known.patient, known.label, known.site, known.split}) {
+    expected.insert(expected.end(), names.begin(), names.end());
+  }
+  return read_table(path, expected);
+}
+
+auto comparable(const RowFacts& row) {
+  return std::tuple(folded(row.label), folded(row.patient), folded(row.site), folded(row.split));
+}
+
+bool stands_for_blank(const std::string& cell) {
+  static const std::set<std::string> blanks = {"",     "na", "n/a", "#n/a", "<na>",          "nan",
+                                               "null", "-",  "--",  "?",    "[notavailable]"};
+  return blanks.contains(folded(cell));
+}
+
+std::vector<std::string> column_cells(const Table& table, size_t column) {
+  std::vector<std::string> cells(table.rows.size());
+  std::ranges::transform(table.rows, cells.begin(), [&](const TableRow& row) { return trimmed(row[column]); });
+  return cells;
+}
+
+// A table whose rows are looked up by id. It remembers which were used, to list the others.
+class KeyedTable {
+ public:
+  KeyedTable(Table table, const ColumnNames& key, const KnownColumns& known)
+      : table_(std::move(table)),
+        ids_(column_cells(table_, table_.column(key))),
+        index_(table_.source, ids_),
+        claimants_(ids_.size()),
+        label_(table_.find(known.label)),
+        patient_(table_.find(known.patient)),
+        site_(table_.find(known.site)),
+        split_(table_.find(known.split)) {}
+
+  // `exclusive`: no other id may lead to the same row.
+  std::optional<RowFacts> find(const std::string& id, bool exclusive) {
+    const std::vector<size_t> rows = index_.find(id);
+    if (rows.empty()) return std::nullopt;
+    const RowFacts first = facts(table_.rows[rows[0]]);
+    for (const size_t row : rows) {
+      require(!exclusive || claimants_[row].empty(), "{}: {} in row {} could be the slide {} or {}", table_.source,
+              ids_[row], table_.rows[row].number, claimants_[row], id);
+      require(row == rows[0] || comparable(facts(table_.rows[row])) == comparable(first),
+              "{}: rows {} and {} disagree about {}", table_.source, table_.rows[rows[0]].number,
+              table_.rows[row].number, id);
+      claimants_[row] = id;
+    }
+    if (rows.size() > 1) repeated_.insert(id);
+    return first;
+  }
+
+  void add_notes(std::vector<std::string>& notes) const {
+    std::vector<std::string> unused;
+    for (size_t i = 0; i < ids_.size(); ++i) {
+      if (claimants_[i].empty())
+        unused.push_back(ids_[i].empty() ? fmt::format("row {}", table_.rows[i].number) : ids_[i]);
+    }
+    const auto note = [&](const char* what, const std::vector<std::string>& ids) {
+      if (!ids.empty()) notes.push_back(fmt::format("{}: {} ({}): {}", table_.source, what, ids.size(), listed(ids)));
+    };
+    note("rows that match no input", unused);
+    note("ids in several equal rows, counted once", {repeated_.begin(), repeated_.end()});
+  }
+
+  bool has_split() const { return split_.has_value(); }
+
+ private:
+  RowFacts facts(const TableRow& row) const {
+    const auto cell = [&](std::optional<size_t> column) {
+      const std::string text = column ? trimmed(row[*column]) : "";
+      require(is_utf8(text), "{}: row {} is not UTF-8; save the table as CSV UTF-8 or .xlsx", table_.source,
+              row.number);
+      return stands_for_blank(text) ? "" : text;
+    };
+    return {cell(label_), cell(patient_), cell(site_), cell(split_)};
+  }
+
+  Table table_;
+  std::vector<std::string> ids_;
+  IdIndex index_;
+  std::vector<std::string> claimants_;
+  std::set<std::string> repeated_;
+  std::optional<size_t> label_, patient_, site_, split_;
+};
+
+// Camelyon16's reference.csv starts with its first slide. A header that we don't know has a "label" that no row
+// repeats.
+void name_headerless_columns(Table& table, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
+  const auto first = std::ranges::find_if(table.rows, [](const TableRow& row) { return row.cells.size() >= 2; });
+  if (first == table.rows.end()) return;
+  const auto same_label = [&](const TableRow& row) { return folded(row[1]) == folded((*first)[1]); };
+  const auto is_first = [&](const InputFile& input) { return input.id == slide_id_of((*first)[0]); };
+  if (std::ranges::count_if(table.rows, same_label) < 2 && std::ranges::none_of(inputs, is_first)) return;
+  table.header = {"slide_id", "label"};
+  notes.push_back(
+      fmt::format("{}: no header, so column 1 is read as the slide and column 2 as the label", table.source));
+}
+
+// CLAM saves three ragged lists of ids, or a row an id with True and False. Either becomes a slide and a split column.
+Table read_clam_splits(const std::filesystem::path& path) {
+  const ColumnNames names = {"train", "val", "test"};
+  const Table saved = read_table(path, names);
+  Table table{saved.source, {"slide_id", "split"}};
+  for (const std::string& name : names) {
+    const size_t column = saved.column({name});
+    for (const TableRow& row : saved.rows) {
+      const std::string cell = folded(row[column]);
+      if (!cell.empty() && cell != "false")
+        table.rows.push_back({row.number, {row[cell == "true" ? 0 : column], name}});
+    }
+  }
+  return table;
+}
+
+class JoinedTables {
+ public:
+  JoinedTables(const LabelOptions& options, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
+    KnownColumns known;
+    if (!options.column.empty()) known.label = {options.column};
+    Table table = read_known_table(options.table, known);
+    if (table.header.empty()) name_headerless_columns(table, inputs, notes);
+    table.column(known.label);
+    by_patient_ = !options.slide_table.empty() || (!table.find(known.slide) && table.find(known.patient));
+    labels_.emplace(std::move(table), by_patient_ ? known.patient : known.slide, known);
+    if (!options.slide_table.empty()) {
+      Table slides = read_known_table(options.slide_table, known);
+      slides.column(known.patient);
+      slides_.emplace(std::move(slides), known.slide, known);
+    }
+    if (!options.split_file.empty()) splits_.emplace(read_clam_splits(options.split_file), known.slide, known);
+  }
+
+  std::optional<RowFacts> find(const std::string& id) {
+    std::optional<RowFacts> facts = by_patient_ ? find_by_patient(id) : labels_->find(id, true);
+    if (facts && splits_) facts->split = splits_->find(id, true).value_or(RowFacts()).split;
+    return facts;
+  }
+
+  bool has_split() const { return splits_ || labels_->has_split() || (slides_ && slides_->has_split()); }
+
+  void add_notes(std::vector<std::string>& notes) const {
+    for (const auto* table : {&labels_, &slides_, &splits_}) {
+      if (*table) (*table)->add_notes(notes);
+    }
+  }
+
+ private:
+  std::optional<RowFacts> find_by_patient(const std::string& id) {
+    const RowFacts by_name{.patient = tcga_patient(id).empty() ? id : tcga_patient(id)};
+    const std::optional<RowFacts> slide = slides_ ? slides_->find(id, true) : by_name;
+    std::optional<RowFacts> facts = slide ? labels_->find(slide->patient, false) : std::nullopt;
+    if (facts && !slide->site.empty()) facts->site = slide->site;
+    if (facts && !slide->split.empty()) facts->split = slide->split;
+    return facts;
+  }
+
+  bool by_patient_ = false;
+  std::optional<KeyedTable> labels_, slides_, splits_;
+};
+
+}  // namespace
+
+LabelRows match_label_rows(const LabelOptions& options, const std::vector<InputFile>& inputs) {
+  LabelRows rows;
+  JoinedTables tables(options, inputs, rows.notes);
+  for (const InputFile& input : inputs) rows.of_input.push_back(tables.find(input.id));
+  rows.has_split = tables.has_split();
+  tables.add_notes(rows.notes);
+  return rows;
+}
+
+}  // namespace milgrad
