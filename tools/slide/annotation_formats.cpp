@@ -161,8 +161,11 @@ class GeoJsonReader {
  private:
   // Bare names are what scripts write; QuPath writes an object.
   static std::string feature_group(const nlohmann::json& feature) {
-    const nlohmann::json::json_pointer where("/properties/classification");
-    if (!feature.contains(where) || feature[where].is_null()) return kNoGroup;
+    const nlohmann::json::json_pointer where("/properties/classification"), own_name("/properties/name");
+    if (!feature.contains(where) || feature[where].is_null()) {
+      return feature.contains(own_name) && feature[own_name].is_string() ? feature[own_name].get<std::string>()
+                                                                         : kNoGroup;
+    }
     const nlohmann::json& classification = feature[where];
     if (classification.is_string()) return classification;
     if (!classification.contains("names")) return classification.at("name");

@@ -47,6 +47,7 @@ class Geos {
   }
 
   Area unite(std::vector<Area> areas) {
+    if (areas.size() == 1) return std::move(areas[0]);
     std::vector<GEOSGeometry*> parts(areas.size());
     std::ranges::transform(areas, parts.begin(), [](Area& area) { return area.release(); });
     const Area all = own(GEOSGeom_createCollection_r(context_, GEOS_GEOMETRYCOLLECTION, parts.data(), parts.size()));

@@ -7,9 +7,9 @@
 #include <jpeglib.h>  // Needs <cstdio> first.
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/slide/resample.h"
 
 namespace milgrad {
-namespace {
 
 // libjpeg's error handler must not return, and an exception may not cross its frames.
 struct JpegErrors : jpeg_error_mgr {
@@ -36,16 +36,37 @@ struct JpegErrors : jpeg_error_mgr {
   char message[JMSG_LENGTH_MAX]{};
 };
 
-}  // namespace
-
 struct JpegDecoder::State {
   ~State() { jpeg_destroy_decompress(&codec); }
+
+  void read_pixels(Image& tile) {
+    rows.resize(tile.height);
+    for (int y = 0; y < tile.height; ++y) rows[y] = tile.at(0, y);
+    while (codec.output_scanline < codec.output_height) {
+      jpeg_read_scanlines(&codec, &rows[codec.output_scanline], codec.output_height - codec.output_scanline);
+    }
+  }
+
+  // libjpeg interleaves an RGB stream a byte at a time, so take its planes instead, one row of blocks a call.
+  void read_planes(Image& tile) {
+    const int height = DCTSIZE / shrink;
+    const size_t size = static_cast<size_t>(height) * tile.width;
+    planes.resize(3 * size);
+    rows.resize(size_t{3} * height);
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = &planes[i * tile.width];
+    JSAMPARRAY channels[] = {&rows[0], &rows[height], &rows[2 * height]};
+    for (int y = 0; y < tile.height; y += height) {
+      jpeg_read_raw_data(&codec, channels, height);
+      interleave(&planes[0], &planes[size], &planes[2 * size], size, tile.at(0, y));
+    }
+  }
 
   JpegErrors errors;
   jpeg_decompress_struct codec{.err = &errors};
   J_COLOR_SPACE colours = JCS_RGB;
   int shrink = 1;
   std::vector<JSAMPROW> rows;
+  std::vector<uint8_t> planes;
 };
 
 JpegDecoder::JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink)
@@ -64,10 +85,6 @@ JpegDecoder::~JpegDecoder() = default;
 
 void JpegDecoder::decode(std::span<const uint8_t> stream, Image& tile) {
   jpeg_decompress_struct& codec = state_->codec;
-  std::vector<JSAMPROW>& rows = state_->rows;
-  rows.resize(tile.height);
-  for (int y = 0; y < tile.height; ++y) rows[y] = tile.at(0, y);
-
   state_->errors.guard([&] {
     jpeg_abort_decompress(&codec);  // The last tile may have failed half way.
     jpeg_mem_src(&codec, stream.data(), stream.size());
@@ -75,15 +92,15 @@ void JpegDecoder::decode(std::span<const uint8_t> stream, Image& tile) {
     codec.jpeg_color_space = state_->colours;  // The TIFF tag decides: Aperio's RGB streams look like YCbCr.
     codec.out_color_space = JCS_RGB;
     codec.scale_denom = state_->shrink;
-    jpeg_calc_output_dimensions(&codec);
   });
-  require(std::cmp_equal(codec.output_width, tile.width) && std::cmp_equal(codec.output_height, tile.height),
-          "it has the wrong size, {} x {}", codec.image_width, codec.image_height);
+  require(std::cmp_equal(codec.image_width, tile.width * state_->shrink) &&
+              std::cmp_equal(codec.image_height, tile.height * state_->shrink) && codec.num_components == 3,
+          "it has the wrong size, {} x {} x {}", codec.image_width, codec.image_height, codec.num_components);
+  const bool planar = state_->colours == JCS_RGB && codec.max_h_samp_factor == 1 && codec.max_v_samp_factor == 1;
+  codec.raw_data_out = planar ? TRUE : FALSE;
   state_->errors.guard([&] {
     jpeg_start_decompress(&codec);
-    while (codec.output_scanline < codec.output_height) {
-      jpeg_read_scanlines(&codec, &rows[codec.output_scanline], codec.output_height - codec.output_scanline);
-    }
+    planar ? state_->read_planes(tile) : state_->read_pixels(tile);
   });
 }
 

@@ -15,7 +15,8 @@ class JpegDecoder {
   JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink);
   ~JpegDecoder();
 
-  void decode(std::span<const uint8_t> stream, Image& tile);  // `tile` has the expected size.
+  void decode(std::span<const uint8_t> stream,
+              Image& tile);  // `tile` has the expected size, whole blocks of 8 x 8 when unshrunk.
 
  private:
   struct State;

@@ -72,8 +72,9 @@ bool normalise_stains(std::span<uint8_t> pixels) {
   std::array<double, 256> density_of{};
   for (int value = 0; value < 256; ++value) density_of[value] = -std::log((value + 1) / kLight);
   std::vector<Density> samples, stained;
-  const size_t stride = 3 * (pixels.size() / 3 / kStainSamples | 1);  // Odd, so that it visits every column.
-  for (size_t i = 0; i + 2 < pixels.size(); i += stride) {
+  const size_t count = pixels.size() / 3;
+  for (size_t n = 0; n < std::min(count, kStainSamples); ++n) {
+    const size_t i = 3 * (n * 2'654'435'761 % count);  // A prime step visits no pixel twice, and favours no column.
     samples.push_back({density_of[pixels[i]], density_of[pixels[i + 1]], density_of[pixels[i + 2]]});
     if (std::ranges::min(samples.back()) >= kMinDensity) stained.push_back(samples.back());
   }

@@ -39,6 +39,7 @@ class PyramidWriter {
 
  private:
   static constexpr int kStep = 4;
+  static constexpr int kParallelLevel = 3;  // Its parts are large, so threads seldom wait for each other.
 
   static int64_t length_at(int64_t length, int level) { return ((length - 1) >> (2 * level)) + 1; }
   int64_t tiles_along(int64_t length, int level) const {
@@ -56,8 +57,7 @@ class PyramidWriter {
     require(tile->width == size && tile->height == size, "{}: a drawn tile is not {} pixels square", name_, size);
 
     std::vector<uint8_t> stream = encode_jpeg(*tile, options_.quality);
-    if (level == 0) {
-      const std::lock_guard lock(file_mutex_);
+    if (const std::lock_guard lock(mutex_); level == 0) {
       put(row * columns + column, stream);
     } else {
       waiting_[level][row * columns + column] = std::move(stream);
@@ -70,7 +70,7 @@ class PyramidWriter {
     const auto build_part = [&](int64_t i) {
       parts[i] = build(level - 1, column * kStep + i % kStep, row * kStep + i / kStep);
     };
-    if (level == 1) {
+    if (level == std::min<int64_t>(kParallelLevel, std::ssize(waiting_) - 1)) {
       run_jobs(std::ssize(parts), build_part);
     } else {
       for (int i = 0; i < std::ssize(parts); ++i) build_part(i);
@@ -133,7 +133,7 @@ class PyramidWriter {
   const PyramidOptions& options_;
   const DrawTile& draw_;
   TiffFile tiff_;
-  std::mutex file_mutex_;
+  std::mutex mutex_;
   std::vector<std::map<int64_t, std::vector<uint8_t>>> waiting_;  // By level, then by tile.
 };
 

@@ -14,12 +14,12 @@ namespace milgrad::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Calls step(tag, i) over [0, count): with whole vectors, then lane by lane.
-template <class Step>
+template <class Lane = float, class Step>
 HWY_INLINE void for_each_vector(size_t count, const Step& step) {
-  const hn::ScalableTag<float> whole;
+  const hn::ScalableTag<Lane> whole;
   size_t i = 0;
   for (; i + hn::Lanes(whole) <= count; i += hn::Lanes(whole)) step(whole, i);
-  for (; i < count; ++i) step(hn::CappedTag<float, 1>(), i);
+  for (; i < count; ++i) step(hn::CappedTag<Lane, 1>(), i);
 }
 
 // Rows are blended first, with full vectors, so that the narrower pass over columns runs once an output row.
@@ -76,6 +76,12 @@ void resample_pixels(const Image& source, const AxisFilter& columns, const AxisF
   }
 }
 
+void interleave_pixels(const uint8_t* red, const uint8_t* green, const uint8_t* blue, size_t count, uint8_t* out) {
+  for_each_vector<uint8_t>(count, [&](auto d, size_t i) HWY_ATTR {
+    hn::StoreInterleaved3(hn::LoadU(d, red + i), hn::LoadU(d, green + i), hn::LoadU(d, blue + i), d, out + 3 * i);
+  });
+}
+
 }  // namespace milgrad::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -83,6 +89,7 @@ HWY_AFTER_NAMESPACE();
 namespace milgrad {
 
 HWY_EXPORT(resample_pixels);
+HWY_EXPORT(interleave_pixels);
 
 AxisFilter::AxisFilter(int source_size, int output_size, double scale, double offset) : first(output_size) {
   const double span = std::min<double>(std::max(scale, 1.0), source_size);
@@ -103,6 +110,10 @@ AxisFilter::AxisFilter(int source_size, int output_size, double scale, double of
 
 void resample(const Image& source, const AxisFilter& columns, const AxisFilter& rows, uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(resample_pixels)(source, columns, rows, out);
+}
+
+void interleave(const uint8_t* red, const uint8_t* green, const uint8_t* blue, size_t count, uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(interleave_pixels)(red, green, blue, count, out);
 }
 
 Image resized(const Image& source, int width, int height) {

@@ -23,4 +23,7 @@ void resample(const Image& source, const AxisFilter& columns, const AxisFilter& 
 
 Image resized(const Image& source, int width, int height);
 
+// Three planes of `count` values to [count, 3].
+void interleave(const uint8_t* red, const uint8_t* green, const uint8_t* blue, size_t count, uint8_t* out);
+
 }  // namespace milgrad

@@ -166,8 +166,8 @@ void Slide::read_bytes(uint64_t offset, std::span<uint8_t> out) const {
 }
 
 bool has_slide_extension(const std::filesystem::path& path) {
-  constexpr std::array<std::string_view, 12> kExtensions{".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn",
-                                                         ".bif", ".vms", ".vmu",  ".dcm",  ".czi",  ".svslide"};
+  constexpr std::array<std::string_view, 13> kExtensions{".svs", ".avs", ".tif", ".tiff", ".ndpi", ".mrxs",   ".scn",
+                                                         ".bif", ".vms", ".vmu", ".dcm",  ".czi",  ".svslide"};
   return std::ranges::count(kExtensions, plain_name(path.extension().string())) > 0;
 }
 

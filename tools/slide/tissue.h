@@ -12,7 +12,7 @@ namespace milgrad {
 struct TissueOptions {
   // Bounds on Otsu's threshold of saturation (0 to 255). Unbounded, it splits blank glass in two, splits a crop that
   // is all tissue, and puts pale tissue with the glass when there is dark tissue beside it.
-  int min_threshold = 12, max_threshold = 20;
+  int min_threshold = 12, max_threshold = 16;
   double gap_microns = 48;             // Narrower gaps are closed.
   double min_island_microns2 = 4'000;  // Smaller specks are dropped.
   double max_hole_microns2 = 40'000;   // Smaller holes, such as fat cells and vessels, are filled.

@@ -1,0 +1,1 @@
+milgrad_benchmark(slide milgrad_slide)

@@ -1,0 +1,1 @@
+milgrad_test(slide milgrad_slide)
