@@ -83,7 +83,8 @@ StateDict read_safetensors(const std::filesystem::path& path) {
 void write_safetensors(const std::filesystem::path& path, const StateDict& state) {
   // Widest elements first, which aligns every tensor without padding.
   std::vector<std::pair<std::string, StoredTensor>> order(state.tensors.begin(), state.tensors.end());
-  std::ranges::stable_sort(order, std::greater(), [](const auto& item) { return element_size(item.second.type); });
+  std::ranges::sort(order, {},
+                    [](const auto& item) { return std::pair(8 - element_size(item.second.type), item.first); });
   json header = json::object();
   if (!state.metadata.empty()) header["__metadata__"] = state.metadata;
   size_t offset = 0;

@@ -35,7 +35,7 @@ void write_whole(const fs::path& path, const std::function<void(const fs::path&)
 void write_whole(const fs::path& path, std::string_view content) {
   write_whole(path, [&](const fs::path& partial) {
     std::ofstream out(partial, std::ios::binary);
-    out.write(content.data(), std::ssize(content));
+    out << content;
     out.close();
     if (!out) fail("{}: cannot write: {}", path.string(), std::strerror(errno));
   });

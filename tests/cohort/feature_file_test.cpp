@@ -11,6 +11,9 @@
 #include "milgrad/tools/cohort/hdf5_file.h"
 #include "milgrad/weights/whole_file.h"
 
+// Read by LeakSanitizer. HDF5 doesn't free its record of a file that it failed to flush, as in the full-disk test.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
+
 namespace milgrad {
 namespace {
 
@@ -93,6 +96,8 @@ TEST(FeatureFiles, ReadBackAndHaveTheSameBytesForAnyBatchSizeOrThread) {
 }
 
 TEST(FeatureFiles, AreAbsentAfterAFailedWriteAndTheNextOneWorks) {
+  const auto open_files = [] { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); };
+  const auto open_before = open_files();
   const ScratchFolder folder;
   write_counting_bag(folder / "a.h5", 1000, 64);
   const uintmax_t whole = fs::file_size(folder / "a.h5");
@@ -109,6 +114,7 @@ TEST(FeatureFiles, AreAbsentAfterAFailedWriteAndTheNextOneWorks) {
     };
     EXPECT_FAILS(write_to_full_disk(), "a.h5: cannot write: File too large");
     EXPECT_TRUE(fs::is_empty(folder.path()));
+    EXPECT_EQ(open_files(), open_before);  // An open file would keep its space on the disk.
   }
   write_counting_bag(folder / "a.h5", 1000, 64);
   EXPECT_EQ(all_features(folder / "a.h5"), counting_values(5000));

@@ -34,6 +34,12 @@ std::string pickled_view(const std::string& view) {
   return "ctorch._utils\n_rebuild_tensor_v2\n((U\7storagectorch\nFloatStorage\nU\0010U\3cpuK\6NtQ" + view + "tR";
 }
 
+// Element 1 of a storage that holds 0 and 1.
+std::string legacy_file() {
+  return "\x80\2\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.M\xe9\3.}." + pickled_view("K\1K\1\x85K\1\x85") +
+         ".]U\0010a.\2\0\0\0\0\0\0\0\0\0\0\0\0\0\x80\x3f"s;
+}
+
 StateDict read_zipped_pickle(const std::string& pickle) {
   const ScratchFolder folder;
   constexpr std::array<float, 6> kStorage = {0, 1, 2, 3, 4, 5};
@@ -124,10 +130,28 @@ TEST(Pytorch, FindsTheWeightsInsideACheckpoint) {
 
 TEST(Pytorch, ReadsTheLegacyContainer) {
   const ScratchFolder folder;
-  const std::string file = "\x80\2\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.M\xe9\3.}." +
-                           pickled_view("K\1K\1\x85K\1\x85") + ".]U\0010a.\2\0\0\0\0\0\0\0\0\0\0\0\0\0\x80\x3f"s;
+  const std::string file = legacy_file();
   EXPECT_THAT(read_weights(folder.write("a.pt", file)).floats("", {1}), ElementsAre(1));
   EXPECT_FAILS(read_weights(folder.write("b.pt", file.substr(0, file.size() - 1))), "cut short");
+}
+
+TEST(Pytorch, SurvivesChangedPickles) {
+  const ScratchFolder folder;
+  Random random(2);
+  int refused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::string file = legacy_file();
+    for (int change = 0; change <= trial % 3; ++change) {
+      file[random.below(std::ssize(file))] =
+          trial % 2 == 0 ? static_cast<char>(random.bits()) : file[random.below(std::ssize(file))];
+    }
+    try {
+      fingerprint(read_weights(folder.write("changed", file)));
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 1500);
 }
 
 TEST(Pytorch, RefusesOtherObjectsByNameAndEndlessPickles) {

@@ -60,7 +60,7 @@ class KeyedTable {
   std::optional<RowFacts> find(const std::string& id, bool exclusive) {
     const std::vector<size_t> rows = index_.find(id);
     if (rows.empty()) return std::nullopt;
-    const RowFacts first = facts(table_.rows[rows[0]]);
+    RowFacts first = facts(table_.rows[rows[0]]);
     for (const size_t row : rows) {
       require(!exclusive || claimants_[row].empty(), "{}: {} in row {} could be the slide {} or {}", table_.source,
               ids_[row], table_.rows[row].number, claimants_[row], id);

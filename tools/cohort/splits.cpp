@@ -46,8 +46,9 @@ std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::v
                              Random random) {
   std::vector<size_t> order(groups.size());
   std::iota(order.begin(), order.end(), 0);
-  random.shuffle(order);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t g) { return groups[g].size; });
+  std::vector<size_t> lot = order;
+  random.shuffle(lot);
+  std::ranges::sort(order, std::greater(), [&](size_t g) { return std::pair(groups[g].size, lot[g]); });
   std::vector<std::vector<int>> held(count, std::vector<int>(class_sizes.size()));
   std::vector<int> fold_sizes(count);
   std::vector<int> fold_of(groups.size());

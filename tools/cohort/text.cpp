@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <locale>
 #include <optional>
 #include <span>
@@ -52,8 +53,9 @@ std::string folded(std::string_view text) {
   if (wide) {
     for (const wchar_t c : *wide) {
       if (std::isspace(c, utf8_locale()) || std::wstring_view(L"\u00a0\u200b\u202f\ufeff").find(c) < 4) continue;
-      const auto lower = static_cast<uint32_t>(std::tolower(c, utf8_locale()));
-      key += lower < 0x80 ? std::string(1, static_cast<char>(lower)) : fmt::format("\\u{:x}", lower);
+      const wchar_t lower = std::tolower(c, utf8_locale());
+      key += lower < 0x80 ? std::string(1, static_cast<char>(lower))
+                          : fmt::format("\\u{:x}", std::bit_cast<uint32_t>(lower));
     }
   } else {
     for (const unsigned char c : text) {

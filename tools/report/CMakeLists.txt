@@ -1,1 +1,1 @@
-milgrad_library(report PUBLIC milgrad_cohort)
+milgrad_library(report PUBLIC milgrad_cohort milgrad_slide)
