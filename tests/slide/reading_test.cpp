@@ -150,10 +150,11 @@ TEST_F(GeneratedSlide, DamageIsNamed) {
 }
 
 TEST(Resample, IsTheMeanOverEachPixelsArea) {
-  for (const auto& [from, to] : {std::pair{64, 32}, {67, 33}, {41, 40}, {100, 37}, {90, 7}, {5, 1}, {9, 9}}) {
+  for (const auto& sizes : {std::pair{64, 32}, {67, 33}, {41, 40}, {100, 37}, {90, 7}, {5, 1}, {9, 9}}) {
+    const int from = sizes.first, to = sizes.second;
     const Image source = noise_image(from, from), result = resized(source, to, to);
     // On a grid of from x to cells a side, both images' pixels are whole numbers of cells.
-    const auto overlap = [&, from = from, to = to](int out, int in) {
+    const auto overlap = [&](int out, int in) {
       return std::max(0, std::min((out + 1) * from, (in + 1) * to) - std::max(out * from, in * to));
     };
     for (int i = 0; i < to * to * 3; ++i) {

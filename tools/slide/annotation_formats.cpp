@@ -1,6 +1,7 @@
 #include "milgrad/tools/slide/annotation_formats.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 #include <set>
@@ -77,11 +78,10 @@ std::vector<DrawnShape> asap_shapes(pugi::xml_node root) {
     const std::string type = plain_name(annotation.attribute("Type").value());
     if (type == "dot" || type == "pointset" || type == "measurement") continue;
     require(type == "polygon" || type == "spline" || type == "rectangle", "unknown annotation type \"{:.40}\"", type);
-    std::vector<std::pair<double, Vertex>> numbered;
+    std::multimap<double, Vertex> numbered;
     for (const pugi::xml_node node : required_child(annotation, "Coordinates").children("Coordinate")) {
-      numbered.emplace_back(number_attribute(node, "Order"), xml_vertex(node));
+      numbered.emplace(number_attribute(node, "Order"), xml_vertex(node));
     }
-    std::ranges::stable_sort(numbered, {}, &std::pair<double, Vertex>::first);
     Outline outline;
     for (const auto& [order, vertex] : numbered) outline.push_back(vertex);
     shapes.push_back({annotation.attribute("PartOfGroup").as_string(kNoGroup), {std::move(outline)}});
@@ -91,8 +91,8 @@ std::vector<DrawnShape> asap_shapes(pugi::xml_node root) {
 
 // Layers are often unnamed. Some users put the name in an attribute, which ImageScope itself calls "Description".
 std::string imagescope_group(pugi::xml_node layer) {
-  const std::string name = layer.attribute("Name").value();
-  const std::string attribute = layer.child("Attributes").child("Attribute").attribute("Name").value();
+  std::string name = layer.attribute("Name").value();
+  std::string attribute = layer.child("Attributes").child("Attribute").attribute("Name").value();
   if (!plain_name(name).empty()) return name;
   if (!attribute.empty() && plain_name(attribute) != "description") return attribute;
   return fmt::format("Layer {}", layer.attribute("Id").value());
