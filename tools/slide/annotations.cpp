@@ -109,9 +109,9 @@ void require_known_groups(const std::filesystem::path& path, const std::vector<D
   }
   if (unknown.empty()) return;
   fail<UsageError>(
-      "{}: unknown annotation group \"{}\" (groups found: \"{}\"); give each a role with "
+      "{}: unknown annotation group {:?} (groups found: {:?}); give each a role with "
       "--group NAME=inside, NAME=cutout or NAME=ignore",
-      path.string(), fmt::join(unknown, "\", \""), fmt::join(found, "\", \""));
+      path.string(), fmt::join(unknown, ", "), fmt::join(found, ", "));
 }
 
 std::string name_without_uuid(const std::string& name) {
