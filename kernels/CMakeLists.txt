@@ -1,5 +1,12 @@
 find_package(fmt REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-add_library(milgrad_kernels INTERFACE)
-milgrad_expose_headers(milgrad_kernels INTERFACE)
-target_link_libraries(milgrad_kernels INTERFACE fmt::fmt)
+pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
+
+milgrad_library(kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX PkgConfig::HWY ${CMAKE_DL_LIBS})
+target_sources(milgrad_kernels PRIVATE reference/general.cpp reference/attention.cpp reference/image.cpp cpu/backend.cpp)
+
+# These let loops over the formulas of math/ vectorise. None of them lets the compiler reorder a sum.
+set(vector_flags -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+set_source_files_properties(cpu/backend.cpp PROPERTIES COMPILE_OPTIONS "${vector_flags}" SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_subdirectory(cuda)

@@ -1,0 +1,115 @@
+// Convolution and its gradients: by Winograd where it suits, and otherwise as a product with gathered patches.
+namespace milgrad::cpu::HWY_NAMESPACE {
+
+inline bool worth_packing(const op::Conv& op) { return op.window.patch() >= 32; }
+inline bool worth_packing(const op::ConvInputGrad& op) { return worth_packing(op.forward); }
+inline bool worth_packing(const op::ConvFilterGrad& op) { return worth_packing(op.forward); }
+
+inline bool pointwise(const math::Window& w) { return w.size == 1 && w.stride == 1 && w.pad == 0; }
+
+// Writes the patch of each output pixel in [first, end). The taps of one filter row lie side by side in the image.
+HWY_NOINLINE void gather_patches(const math::Window w, const float* x, int64_t first, int64_t end, float* out) {
+  const int64_t columns = w.out_width(), rows = w.out_height(), run = w.size * w.channels;
+  int64_t ox = first % columns, oy = first / columns % rows, image = first / columns / rows;
+  for (int64_t pixel = first; pixel < end; ++pixel, out += w.patch()) {
+    const int64_t left = ox * w.stride - w.pad, top = oy * w.stride - w.pad;
+    const int64_t skip = std::max<int64_t>(-left, 0) * w.channels;
+    const int64_t count = std::min(w.size, w.width - left) * w.channels - skip;
+    if (count < run || top < 0 || top + w.size > w.height) std::fill_n(out, w.patch(), 0.0F);
+    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + w.size, w.height); ++y) {
+      const float* from = x + ((image * w.height + y) * w.width + left) * w.channels + skip;
+      float* to = out + (y - top) * run + skip;
+      for (int64_t j = 0; j < count; j += kLanes) store(load(from + j, count - j), to + j, count - j);
+    }
+    if (++ox < columns) continue;
+    ox = 0;
+    if (++oy == rows) oy = 0, ++image;
+  }
+}
+
+// Packs the filter into `packed`: once if it is frozen, and otherwise for this call.
+template <class Weights>
+void prepare_filter(const op::Conv& op, Weights& packed) {
+  const Source filter{op.filter.as<float>(), op.window.patch()};
+  if (op.cache == nullptr) return packed.fill(filter, scratch(Slot::kRight, packed.size()));
+  std::call_once(op.cache->made, [&] {
+    op.cache->prepared = allocate_host(packed.size() * sizeof(float));
+    packed.fill(filter, static_cast<float*>(op.cache->prepared.get()));
+  });
+  packed.data = static_cast<float*>(op.cache->prepared.get());
+}
+
+template <class Format>
+void multiply(Format /*format*/, const op::Conv& op) {
+  const math::Window& w = op.window;
+  const Epilogue e{op.y.as<float>(), op.outputs, op.residual.as<float>(), op.bias.as<float>(), op.relu};
+  if (winograd::suits(op)) {
+    winograd::Weights<Format> weights{w.channels, op.outputs};
+    prepare_filter(op, weights);
+    return winograd::convolve(w, op.x.as<float>(), weights, e);
+  }
+  Packed<Format> weights{op.outputs, w.patch(), kPanelWidth};
+  prepare_filter(op, weights);
+  parallel_blocks(w.out_pixels(), op.outputs, w.patch(), [&](int64_t row, int64_t end, int64_t column, int64_t last) {
+    float* patches = pointwise(w) ? op.x.as<float>() + row * w.channels : scratch(Slot::kPatches, (end - row) * w.patch());
+    if (!pointwise(w)) gather_patches(w, op.x.as<float>(), row, end, patches);
+    multiply_rows({patches, w.patch()}, end - row, weights, column, last, e.from(row, column));
+  });
+}
+
+template <class Format>
+void multiply(Format format, const op::ConvInputGrad& op) {
+  const math::Window& w = op.forward.window;
+  const int64_t outputs = op.forward.outputs, taps = w.size * w.size;
+  const auto* filter = op.forward.filter.as<float>();
+  if (w.stride == 1 && w.pad < w.size) {
+    // A convolution of the gradient, with the filter turned half round and its channels exchanged.
+    float* flipped = scratch(Slot::kFlipped, outputs * w.patch());
+    parallel_for(math::ceil_div(w.channels, kLanes), [&](int64_t v) {
+      for (int64_t tap = 0, c = v * kLanes; tap < taps; ++tap) {
+        transpose(filter + tap * w.channels + c, w.patch(), outputs, std::min(kLanes, w.channels - c),
+                  flipped + (c * taps + taps - 1 - tap) * outputs, taps * outputs);
+      }
+    });
+    const math::Window back{w.images, w.out_height(), w.out_width(), outputs, w.size, 1, w.size - 1 - w.pad};
+    return multiply(format, op::Conv{back, w.channels, op.y_gradient, {flipped}, op.x_gradient});
+  }
+  // The gradient of every patch, a few images at a time. Each input pixel then sums the patches that hold it.
+  const int64_t out_area = w.out_height() * w.out_width(), in_area = w.height * w.width;
+  const int64_t images = std::max<int64_t>(1, (1 << 20) / (out_area * w.patch()));
+  for (int64_t image = 0; image < w.images; image += images) {
+    const int64_t count = std::min(images, w.images - image);
+    float* patches = scratch(Slot::kPatches, count * out_area * w.patch());
+    product<Format>({op.y_gradient.as<float>() + image * out_area * outputs, outputs}, {filter, w.patch(), true},
+                    count * out_area, w.patch(), outputs, {patches, w.patch()});
+    parallel_ranges(count * in_area, w.channels, [&](int64_t first, int64_t end) {
+      for (int64_t pixel = first; pixel < end; ++pixel) {
+        float* out = op.x_gradient.as<float>() + (image * in_area + pixel) * w.channels;
+        std::fill_n(out, w.channels, 0.0F);
+        w.each_output(pixel, [&](int tap, int64_t source) {
+          add_scaled(1, patches + (source * taps + tap) * w.channels, out, w.channels);
+        });
+      }
+    });
+  }
+}
+
+template <class Format>
+void multiply(Format /*format*/, const op::ConvFilterGrad& op) {
+  const math::Window& w = op.forward.window;
+  const int64_t outputs = op.forward.outputs;
+  float *x = op.forward.x.as<float>(), *dy = op.y_gradient.as<float>(), *gradient = op.filter_gradient.as<float>();
+  if (winograd::suits(op.forward)) return winograd::filter_gradient<Format>(w, outputs, x, dy, gradient);
+  const int64_t block = kMaxDepth * std::max<int64_t>(1, 1024 / (outputs + w.patch()));
+  for (int64_t start = 0; start < w.out_pixels(); start += block) {
+    const int64_t count = std::min(block, w.out_pixels() - start);
+    float* patches = pointwise(w) ? x + start * w.channels : scratch(Slot::kPatches, count * w.patch());
+    parallel_ranges(pointwise(w) ? 0 : count, w.patch(), [&](int64_t first, int64_t end) {
+      gather_patches(w, x, start + first, start + end, patches + first * w.patch());
+    });
+    product<Format>({dy + start * outputs, outputs, true}, {patches, w.patch(), true}, outputs, w.patch(), count,
+                    {gradient, w.patch(), gradient});
+  }
+}
+
+}  // namespace milgrad::cpu::HWY_NAMESPACE

@@ -1,0 +1,88 @@
+// The vector type of the current instruction set, and what Highway lacks for it.
+namespace milgrad::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::ScalableTag<int32_t> kInts;
+constexpr hn::ScalableTag<int16_t> kShorts;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Floats v, float* to) { hn::StoreU(v, kFloats, to); }
+
+// These touch only the first `count` lanes, which may be none or more than all. The rest load as zero.
+HWY_INLINE Floats load(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+  count = std::max<int64_t>(count, 0);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#else
+  float lanes[kLanes] = {};
+  std::copy_n(from, count, lanes);
+  return load(lanes);
+#endif
+}
+
+HWY_INLINE void store(Floats v, float* to, int64_t count) {
+  if (count >= kLanes) return store(v, to);
+  if (count <= 0) return;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(v, hn::FirstN(kFloats, count), kFloats, to);
+#else
+  float lanes[kLanes];
+  store(v, lanes);
+  std::copy_n(lanes, count, to);
+#endif
+}
+
+HWY_INLINE float sum_lanes(Floats v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
+
+// Unlike a maximum with zero, this keeps NaN on every CPU.
+HWY_INLINE Floats relu(Floats v) { return hn::IfThenZeroElse(hn::Lt(v, splat(0)), v); }
+
+HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
+  Floats even = splat(0), odd = splat(0);
+  for (int64_t j = 0; j < count; j += 2 * kLanes) {
+    even = hn::MulAdd(load(a + j, count - j), load(b + j, count - j), even);
+    odd = hn::MulAdd(load(a + j + kLanes, count - j - kLanes), load(b + j + kLanes, count - j - kLanes), odd);
+  }
+  return sum_lanes(hn::Add(even, odd));
+}
+
+// out += factor · in
+HWY_INLINE void add_scaled(float factor, const float* in, float* out, int64_t count) {
+#pragma omp simd
+  for (int64_t j = 0; j < count; ++j) out[j] += factor * in[j];
+}
+
+// to[j, i] = from[i, j]. Parting even from odd lanes log2(lanes) times transposes a square of vectors.
+HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                            int64_t to_stride) {
+  for (int64_t i = 0; i < rows; i += kLanes) {
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      const auto square = [&](int64_t height, int64_t width) __attribute__((always_inline)) {
+        Floats v[kLanes], next[kLanes];
+#pragma GCC unroll 16
+        for (int64_t r = 0; r < kLanes; ++r) v[r] = load(from + (i + r) * from_stride + j, r < height ? width : 0);
+#pragma GCC unroll 4
+        for (int round = 0; round < std::countr_zero<uint64_t>(kLanes); ++round) {
+#pragma GCC unroll 8
+          for (int64_t r = 0; r < kLanes / 2; ++r) {
+            next[r] = hn::ConcatEven(kFloats, v[2 * r + 1], v[2 * r]);
+            next[r + kLanes / 2] = hn::ConcatOdd(kFloats, v[2 * r + 1], v[2 * r]);
+          }
+#pragma GCC unroll 16
+          for (int64_t r = 0; r < kLanes; ++r) v[r] = next[r];
+        }
+#pragma GCC unroll 16
+        for (int64_t r = 0; r < kLanes; ++r) store(v[r], to + (j + r) * to_stride + i, r < width ? height : 0);
+      };
+      i + kLanes <= rows && j + kLanes <= columns ? square(kLanes, kLanes) : square(rows - i, columns - j);
+    }
+  }
+}
+
+}  // namespace milgrad::cpu::HWY_NAMESPACE

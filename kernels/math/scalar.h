@@ -1,0 +1,63 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+// Every formula under math/ is compiled three ways: in float64 for the reference, into the CPU's vector loops, and into
+// CUDA kernels.
+#ifdef __CUDACC__
+#define MILGRAD_FORMULA __host__ __device__ __forceinline__
+#else
+#define MILGRAD_FORMULA inline __attribute__((always_inline))
+#endif
+
+namespace milgrad::math {
+
+MILGRAD_FORMULA constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+MILGRAD_FORMULA constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+// Both return `a` if it is NaN, so that a failed computation stays visible.
+template <class T>
+MILGRAD_FORMULA T max(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+MILGRAD_FORMULA T min(T a, T b) {
+  return a > b ? b : a;
+}
+
+MILGRAD_FORMULA double exp(double x) { return std::exp(x); }
+
+// Good to 2 units in the last place on the CPU, and with no call or branch, so that loops over it vectorise. It
+// saturates at e^±87 instead of overflowing.
+MILGRAD_FORMULA float exp(float x) {
+#ifdef __CUDA_ARCH__
+  return __expf(min(x, 87.0F));
+#else
+  x = min(max(x, -87.0F), 87.0F);
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  const float shifted = x * 1.44269504F + kRounder;
+  const float n = shifted - kRounder;
+  const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts.
+  const float high = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * high)));
+  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
+#endif
+}
+
+template <class T>
+MILGRAD_FORMULA T reciprocal(T x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(1, x);
+#else
+  return 1 / x;
+#endif
+}
+
+template <class T>
+MILGRAD_FORMULA T sigmoid(T x) {
+  return reciprocal(1 + exp(-x));
+}
+
+}  // namespace milgrad::math

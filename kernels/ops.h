@@ -1,0 +1,220 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <variant>
+
+#include "milgrad/kernels/buffer.h"
+#include "milgrad/kernels/math/attention.h"
+#include "milgrad/kernels/math/elementwise.h"
+#include "milgrad/kernels/math/image.h"
+#include "milgrad/kernels/math/losses.h"
+#include "milgrad/kernels/math/random.h"
+#include "milgrad/kernels/math/update.h"
+
+// The arguments of every kernel. Arrays are dense and row-major, and their shapes have been checked by the caller.
+// A buffer has the back end's real type unless it is marked "wide", which allows its storage type too; the wide buffers
+// of one op share a type. "+=" marks an output that is added to.
+namespace milgrad::op {
+
+struct Fill {
+  Buffer out;  // wide
+  int64_t count;
+  double value;
+};
+
+// Copies a block between two arrays, each of which may be wide by itself.
+struct Copy {
+  Buffer in, out;
+  int64_t rows, columns, in_stride, out_stride;
+  bool accumulate = false;
+};
+
+// out = formula(a, b), or gradient · one of its slopes. Without `b`, the second operand is `constant`.
+struct Elementwise {
+  math::Formula formula;
+  math::Part part;
+  Buffer a, b, gradient, out;
+  math::Broadcast a_index, b_index;
+  double constant;
+  int64_t count;
+};
+
+// The sum or maximum over the middle axis of [outer, length, inner].
+struct Reduce {
+  bool maximum;
+  Buffer in, out;
+  int64_t outer, length, inner;
+};
+
+// c[m, n] = dropout(relu(a·b + bias)), or c += a·b. A transposed `a` is stored as [k, m], and `b` as [n, k].
+struct Matmul {
+  Buffer a, b, c;  // wide; `c` may be real though the others are not
+  int64_t m, n, k;
+  bool transpose_a = false, transpose_b = false, accumulate = false;
+  Buffer bias;  // wide
+  bool relu = false;
+  math::Dropout dropout;
+};
+
+struct Drop {
+  Buffer in, out;  // wide
+  int64_t count;
+  math::Dropout dropout;
+};
+
+// The backward pass of an epilogue, in place: gradient ← scale · gradient where output > 0, and 0 elsewhere.
+struct EpilogueGrad {
+  Buffer gradient, output;  // wide; without `output` the gradient is left as it is
+  Buffer bias_gradient;     // += the column sums; optional
+  int64_t rows, columns;
+  double scale = 1;
+};
+
+// picked[i] = table[indices[i]] or, to scatter, table[indices[i]] += picked[i]. An index out of range gathers NaN.
+struct Gather {
+  Buffer table;  // wide
+  Buffer indices, picked;
+  int64_t table_rows, count, columns;
+  bool scatter = false;
+};
+
+// Ranks rows by falling score and then by index. Writes the first `top` of them, then the last `bottom` from the end.
+struct TopK {
+  Buffer scores, indices;
+  int64_t rows, stride, top, bottom;
+};
+
+// `count` of the int32 `items`, drawn without replacement.
+struct Sample {
+  Buffer items, drawn;
+  int64_t size, count;
+  math::RandomStream stream;
+};
+
+// scores[i, k] = bias[k] + Σ_j weight[k, j] · dropout(tanh(gates[i, j]) · σ(gates[i, width + j]))
+struct GatedAttention {
+  Buffer gates;  // wide
+  Buffer weight, bias, scores;
+  int64_t rows, width, branches;
+  math::Dropout dropout;
+};
+
+struct GatedAttentionGrad {
+  GatedAttention forward;
+  Buffer score_gradient;
+  Buffer gate_gradient;                   // wide
+  Buffer weight_gradient, bias_gradient;  // +=
+};
+
+// pooled[bag, k] = Σ_i weight(scores[bag, i, k]) · values[bag, i]. Leaves a PoolSums for each bag and branch in `sums`.
+struct AttentionPool {
+  math::Pooling pooling;
+  Buffer scores;
+  Buffer values;  // wide
+  Buffer pooled, sums;
+  int64_t bags, rows, width, branches;
+};
+
+struct AttentionPoolGrad {
+  AttentionPool forward;
+  Buffer pooled_gradient, score_gradient;
+  Buffer value_gradient;  // wide
+};
+
+// The mean loss over rows, and its gradient.
+struct RowLoss {
+  math::LogSumLoss formula;
+  Buffer scores, labels, loss, gradient;
+  int64_t rows, columns;
+};
+
+// Scales rows to length one or, given `gradient`, is the backward pass of that.
+struct UnitRows {
+  Buffer in, gradient, out;
+  int64_t rows, columns;
+};
+
+// One optimiser step over flat buffers. It clears the gradients and advances the int32 `clock`.
+struct Update {
+  math::UpdateRule rule;
+  Buffer weights, gradients, first_moment, second_moment, clock;
+  Buffer shadow;  // An optional copy of the new weights in the storage type.
+  int64_t count;
+};
+
+// out[pixel, c] = rgb[pixel, c] · gain[c] + offset[c], and zero in any channel past the third.
+struct Pixels {
+  Buffer rgb;
+  Buffer out;  // wide
+  int64_t count, channels;
+  float gain[3], offset[3];
+};
+
+// Where a back end keeps its own form of a filter that will never change.
+struct FilterCache {
+  std::once_flag made;
+  std::shared_ptr<void> prepared;
+};
+
+// y = relu(x ∗ filter + residual + bias), with the filter as [outputs, size, size, channels]. All buffers are wide.
+struct Conv {
+  math::Window window;
+  int64_t outputs;
+  Buffer x, filter, y, bias, residual;
+  bool relu = false;
+  FilterCache* cache = nullptr;
+};
+
+struct ConvInputGrad {
+  Conv forward;
+  Buffer y_gradient, x_gradient;  // wide
+};
+
+struct ConvFilterGrad {
+  Conv forward;
+  Buffer y_gradient;       // wide
+  Buffer filter_gradient;  // +=
+};
+
+struct MaxPool {
+  math::Window window;
+  Buffer x, y;  // wide
+  Buffer taps;  // Optional: for each output, the place in its window of the first maximum, as one byte.
+};
+
+struct MaxPoolGrad {
+  MaxPool forward;
+  Buffer y_gradient, x_gradient;  // wide
+};
+
+// Averages NHWC `x` into y[image, channel, cells, cells]. Backward, it reads y's gradient and writes x's.
+struct MeanPool {
+  Buffer x;  // wide
+  Buffer y;
+  int64_t images, height, width, channels, cells;
+  bool backward = false;
+};
+
+// y = relu(standard(x) · gain + bias + residual) by the batch's own statistics, which it leaves in `norms` as
+// [2, channels] and blends into the running ones.
+struct BatchNorm {
+  Buffer x, residual, y;  // wide
+  Buffer gain, bias, norms, running_mean, running_variance;
+  int64_t rows, channels;
+  bool relu = false;
+};
+
+struct BatchNormGrad {
+  BatchNorm forward;
+  Buffer y_gradient, x_gradient;        // wide
+  Buffer gain_gradient, bias_gradient;  // +=
+};
+
+// Back ends visit this with their overloads, so one that lacks an op does not compile.
+using Any = std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample,
+                         GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows, Update,
+                         Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm,
+                         BatchNormGrad>;
+
+}  // namespace milgrad::op
