@@ -33,7 +33,7 @@ function(milgrad_test name)
   target_compile_options(test_${name} PRIVATE -O1)  # Tests build twice as fast, and spend their time in the libraries.
   target_link_libraries(test_${name} PRIVATE milgrad_test_support ${ARGN})
   add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1;OMP_WAIT_POLICY=passive")
 endfunction()
 
 # milgrad_benchmark(NAME libs...) builds bench_NAME from the folder's .cpp files.

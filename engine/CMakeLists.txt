@@ -1,3 +1,1 @@
-add_library(milgrad_engine INTERFACE)
-milgrad_expose_headers(milgrad_engine INTERFACE)
-target_link_libraries(milgrad_engine INTERFACE milgrad_kernels)
+milgrad_library(engine PUBLIC milgrad_kernels)

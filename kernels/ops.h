@@ -212,9 +212,9 @@ struct BatchNormGrad {
 };
 
 // Back ends visit this with their overloads, so one that lacks an op does not compile.
-using Any = std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample,
-                         GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows, Update,
-                         Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm,
-                         BatchNormGrad>;
+using Any =
+    std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample, GatedAttention,
+                 GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows, Update, Pixels, Conv,
+                 ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad>;
 
 }  // namespace milgrad::op

@@ -33,7 +33,8 @@ void execute(const op::GatedAttentionGrad& op) {
       const float* score_gradient = op.score_gradient.as<float>() + i * f.branches;
       float* out = op.gate_gradient.as<float>() + 2 * i * width;
       std::fill_n(upstream, width, 0.0F);
-      for (int64_t k = 0; k < f.branches; ++k) add_scaled(score_gradient[k], f.weight.as<float>() + k * width, upstream, width);
+      for (int64_t k = 0; k < f.branches; ++k)
+        add_scaled(score_gradient[k], f.weight.as<float>() + k * width, upstream, width);
       const uint32_t start = i * width;
 #pragma omp simd
       for (int j = 0; j < width; ++j) {
@@ -99,7 +100,8 @@ void execute(const op::AttentionPoolGrad& op) {
         const float score = f.scores.as<float>()[i * f.branches + k], weight = norm.weight(f.pooling, score);
         const float* gradient = gradients + out * width;
         const float own = dot(gradient, f.values.as<float>() + i * width, width);
-        op.score_gradient.as<float>()[i * f.branches + k] = norm.score_gradient(f.pooling, score, own, pooled_dots[out]);
+        op.score_gradient.as<float>()[i * f.branches + k] =
+            norm.score_gradient(f.pooling, score, own, pooled_dots[out]);
         for (int64_t j = 0; k == 0 && j < width; ++j) value_gradient[j] = weight * gradient[j];
         if (k > 0) add_scaled(weight, gradient, value_gradient, width);
       }

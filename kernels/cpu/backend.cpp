@@ -44,7 +44,7 @@ class CpuBackend : public Backend {
   template <class Op>
   void run_one(const Op& op) {
     if constexpr (requires { multiply(Float32{}, op); }) {
-      info().precision == Precision::kInt16 && worth_packing(op) ? multiply(Int16{}, op) : multiply(Float32{}, op);
+      info().precision == Precision::kInt16&& worth_packing(op) ? multiply(Int16{}, op) : multiply(Float32{}, op);
     } else if constexpr (requires { execute(op); }) {
       execute(op);
     } else {

@@ -51,7 +51,8 @@ void multiply(Format /*format*/, const op::Conv& op) {
   Packed<Format> weights{op.outputs, w.patch(), kPanelWidth};
   prepare_filter(op, weights);
   parallel_blocks(w.out_pixels(), op.outputs, w.patch(), [&](int64_t row, int64_t end, int64_t column, int64_t last) {
-    float* patches = pointwise(w) ? op.x.as<float>() + row * w.channels : scratch(Slot::kPatches, (end - row) * w.patch());
+    float* patches =
+        pointwise(w) ? op.x.as<float>() + row * w.channels : scratch(Slot::kPatches, (end - row) * w.patch());
     if (!pointwise(w)) gather_patches(w, op.x.as<float>(), row, end, patches);
     multiply_rows({patches, w.patch()}, end - row, weights, column, last, e.from(row, column));
   });

@@ -1,4 +1,5 @@
-// Ops that stream through memory once. Their loops call the formulas of math/ and are vectorised for each instruction set.
+// Ops that stream through memory once. Their loops call the formulas of math/ and are vectorised for each instruction
+// set.
 namespace milgrad::cpu::HWY_NAMESPACE {
 
 void execute(const op::Fill& op) {

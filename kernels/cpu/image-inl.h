@@ -25,7 +25,9 @@ void execute(const op::MaxPool& op) {
     std::array<std::pair<int, const float*>, 256> inputs;
     for (int64_t pixel = first; pixel < end; ++pixel) {
       int count = 0;
-      w.each_input(pixel, [&](int tap, int64_t source) { inputs[count++] = {tap, op.x.as<float>() + source * w.channels}; });
+      w.each_input(pixel, [&](int tap, int64_t source) {
+        inputs[count++] = {tap, op.x.as<float>() + source * w.channels};
+      });
       for (int64_t c = 0; c < w.channels; c += kLanes) {
         const int64_t left = w.channels - c, at = pixel * w.channels + c;
         Floats best = load(inputs[0].second + c, left);

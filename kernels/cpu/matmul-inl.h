@@ -95,8 +95,9 @@ HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const 
   }
   Floats spilled[kTileRows][kTileVectors];  // Indexing `sums` by a variable would move it out of the registers.
   MILGRAD_EACH(r, kTileRows) MILGRAD_EACH(j, kTileVectors) spilled[r][j] = sums[r][j];
+  const int64_t height = std::min(rows, kTileRows);
 #pragma GCC unroll 1
-  for (int64_t r = 0; r < std::min(rows, kTileRows); ++r) {
+  for (int64_t r = 0; r < height; ++r) {
     finish_row<Format>(spilled[r], scales + r, panel, e, r * e.stride, columns);
   }
 }
@@ -150,7 +151,8 @@ void parallel_blocks(int64_t m, int64_t n, int64_t k, const Task& task) {
   const int64_t threads = available_threads(), panels = math::ceil_div(n, kPanelWidth);
   const int64_t groups = std::clamp<int64_t>(threads / math::ceil_div(m, 24), 1, panels);
   const int64_t tiles = math::ceil_div(m, kTileRows);
-  const int64_t blocks = std::min(tiles, math::round_up(math::ceil_div(m, kBlockRows), math::ceil_div(threads, groups)));
+  const int64_t blocks =
+      std::min(tiles, math::round_up(math::ceil_div(m, kBlockRows), math::ceil_div(threads, groups)));
   parallel_for(blocks * groups, [&](int64_t index) {
     const int64_t block = index / groups, group = index % groups;
     task(tiles * block / blocks * kTileRows, std::min(m, tiles * (block + 1) / blocks * kTileRows),
@@ -171,7 +173,8 @@ void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue
     right.fill(b.from(0, start), scratch(Slot::kRight, right.size()));
     if (a.depth_major) left.fill(a.from(0, start), scratch(Slot::kLeft, left.size()));
     parallel_blocks(m, n, depth, [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
-      if (!a.depth_major) multiply_rows(a.from(row, start), end_row - row, right, column, end_column, e.from(row, column));
+      if (!a.depth_major)
+        multiply_rows(a.from(row, start), end_row - row, right, column, end_column, e.from(row, column));
       for (int64_t block = 0; a.depth_major && block < left.blocks; ++block) {
         Panels panels = right.block(block);
         panels.data = panels.scale(column);
@@ -205,7 +208,8 @@ bool multiply_thin(const op::Matmul& op) {
   }
   if (op.m <= kThin && op.transpose_a && !op.transpose_b && !op.bias) {
     const float* totals = sum_over_rows(op.k, op.m * op.n, [&](int64_t first, int64_t end, float* sums) {
-      for (int64_t i = first * op.m; i < end * op.m; ++i) add_scaled(a[i], b + i / op.m * op.n, sums + i % op.m * op.n, op.n);
+      for (int64_t i = first * op.m; i < end * op.m; ++i)
+        add_scaled(a[i], b + i / op.m * op.n, sums + i % op.m * op.n, op.n);
     });
     op.accumulate ? add_scaled(1, totals, c, op.m * op.n) : void(std::copy_n(totals, op.m * op.n, c));
     return true;
@@ -219,7 +223,8 @@ void multiply(Format /*format*/, const op::Matmul& op) {
   const Source a{op.a.as<float>(), op.transpose_a ? op.m : op.k, op.transpose_a};
   const Source b{op.b.as<float>(), op.transpose_b ? op.k : op.n, !op.transpose_b};
   auto* c = op.c.as<float>();
-  product<Format>(a, b, op.m, op.n, op.k, {c, op.n, op.accumulate ? c : nullptr, op.bias.as<float>(), op.relu}, op.dropout);
+  product<Format>(a, b, op.m, op.n, op.k, {c, op.n, op.accumulate ? c : nullptr, op.bias.as<float>(), op.relu},
+                  op.dropout);
 }
 
 }  // namespace milgrad::cpu::HWY_NAMESPACE

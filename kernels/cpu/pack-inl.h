@@ -101,7 +101,8 @@ HWY_NOINLINE void pack_lines(Source in, int64_t lines, int64_t depth, float* out
         store(Int16::pair(load(line + k), load(line + k + kLanes), gain), words + k / 2);
       }
       if (const int64_t rest = depth - whole; rest > 0) {
-        store(Int16::pair(load(line + whole, rest), load(line + whole + kLanes, rest - kLanes), gain), words + whole / 2);
+        store(Int16::pair(load(line + whole, rest), load(line + whole + kLanes, rest - kLanes), gain),
+              words + whole / 2);
       }
     }
   }

@@ -68,7 +68,8 @@ inline int64_t balanced_block(int64_t count, int64_t limit, int64_t step) {
   return math::round_up(math::ceil_div(count, blocks), step);
 }
 
-// Working memory of the calling thread, which only grows. Buffers that are in use at the same time have their own slots.
+// Working memory of the calling thread, which only grows. Buffers that are in use at the same time have their own
+// slots.
 enum class Slot { kLeft, kRight, kLines, kPatches, kTile, kProducts, kFlipped, kPartials, kCount };
 
 inline float* scratch(Slot slot, int64_t count) {

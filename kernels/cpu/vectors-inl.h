@@ -80,7 +80,7 @@ HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows
 #pragma GCC unroll 16
         for (int64_t r = 0; r < kLanes; ++r) store(v[r], to + (j + r) * to_stride + i, r < width ? height : 0);
       };
-      i + kLanes <= rows && j + kLanes <= columns ? square(kLanes, kLanes) : square(rows - i, columns - j);
+      i + kLanes <= rows&& j + kLanes <= columns ? square(kLanes, kLanes) : square(rows - i, columns - j);
     }
   }
 }

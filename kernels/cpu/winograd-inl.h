@@ -122,7 +122,8 @@ HWY_NOINLINE void transform_tile(const float* image, int64_t width, int64_t chan
   for (int64_t c = 0; c < count; c += kLanes) {
     float* to = out + c;
     transform<Transform>([&](int64_t y, int64_t x) MILGRAD_INLINED { return load(pixels[y][x] + c); },
-                         [&](int64_t, int64_t, Floats v) MILGRAD_INLINED { store(v, std::exchange(to, to + out_stride)); });
+                         [&](int64_t, int64_t, Floats v)
+                             MILGRAD_INLINED { store(v, std::exchange(to, to + out_stride)); });
   }
 }
 
@@ -151,14 +152,16 @@ struct Weights {
         const int64_t stride = Format::kScaled ? pitch : plane, depth = channels;
         for (int64_t c = 0; c < depth; c += kLanes) {
           transform<Filter>([&](int64_t y, int64_t x) MILGRAD_INLINED { return load(taps + (y * 3 + x) * depth + c); },
-                            [&](int64_t y, int64_t x, Floats v) MILGRAD_INLINED { store(v, to + (y * 6 + x) * stride + c); });
+                            [&](int64_t y, int64_t x, Floats v)
+                                MILGRAD_INLINED { store(v, to + (y * 6 + x) * stride + c); });
         }
         if (!Format::kScaled) continue;
         pack_lines<Format>({places, pitch}, kPlaces, channels, lines + i * words, plane,
                            panel(first, 0).scale(first % kPanelWidth + i), place_size());
       }
       for (int64_t place = 0; place < kPlaces; ++place) {
-        transpose(lines + place * plane, words, kLanes, words, panel(first, place).word(first % kPanelWidth), kPanelWidth);
+        transpose(lines + place * plane, words, kLanes, words, panel(first, place).word(first % kPanelWidth),
+                  kPanelWidth);
       }
     });
   }
@@ -185,7 +188,8 @@ template <class Format>
 void convolve(const math::Window& w, const float* x, const Weights<Format>& weights, const Epilogue& e) {
   const int64_t tiles = tile_count(w), words = Format::words(w.channels);
   const int64_t block = balanced_block(tiles, weights.size() < 160'000 ? 24 : 66, kTileRows);
-  const int64_t plane = math::round_up(block * (words + 1), kLanes) | kLanes, product_plane = block * kPanelWidth | kLanes;
+  const int64_t plane = math::round_up(block * (words + 1), kLanes) | kLanes,
+                product_plane = block * kPanelWidth | kLanes;
   parallel_for(math::ceil_div(tiles, block), [&](int64_t index) {
     const int64_t first = index * block, count = std::min(block, tiles - first), pitch = w.channels + kLanes;
     float* inputs = scratch(Slot::kLeft, kPlaces * plane);
@@ -195,7 +199,8 @@ void convolve(const math::Window& w, const float* x, const Weights<Format>& weig
       transform_tile<Input>(x, w.width, w.channels, Tile(w, first + t), w.channels,
                             Format::kScaled ? places : inputs + t * words, Format::kScaled ? pitch : plane);
       if (!Format::kScaled) continue;
-      pack_lines<Format>({places, pitch}, kPlaces, w.channels, inputs + t * words, plane, inputs + block * words + t, plane);
+      pack_lines<Format>({places, pitch}, kPlaces, w.channels, inputs + t * words, plane, inputs + block * words + t,
+                         plane);
     }
     for (int64_t output = 0; output < weights.outputs; output += kPanelWidth) {
       for (int64_t place = 0; place < kPlaces; ++place) {
@@ -231,7 +236,8 @@ struct Stack {
     float* places = Format::kScaled ? scratch(Slot::kProducts, kPlaces * plane) : place(0).word(channel);
     for (int64_t t = 0; t < depth; ++t) {
       transform_tile<Transform>(image + channel, w.width, channels, Tile(w, first_tile + t), kLanes,
-                                places + t * (Format::kScaled ? kLanes : width), Format::kScaled ? plane : place_size());
+                                places + t * (Format::kScaled ? kLanes : width),
+                                Format::kScaled ? plane : place_size());
     }
     for (int64_t p = 0; Format::kScaled && p < kPlaces; ++p) {
       Panels to = place(p);
@@ -257,19 +263,22 @@ void filter_gradient(const math::Window& w, int64_t outputs, const float* x, con
       if (v * kLanes < w.channels) right.template fill<Input>(w, x, first, v * kLanes);
     });
     parallel_for(math::ceil_div(outputs, rows) * panels, [&](int64_t index) {
-      const int64_t blocks = math::ceil_div(outputs, rows), row = index % blocks * rows, column = index / blocks * kPanelWidth;
+      const int64_t blocks = math::ceil_div(outputs, rows), row = index % blocks * rows,
+                    column = index / blocks * kPanelWidth;
       const int64_t height = std::min(rows, outputs - row), width = std::min(kPanelWidth, w.channels - column);
       const int64_t plane = rows * kPanelWidth | kLanes, channels = w.channels;
       float* products = scratch(Slot::kProducts, kPlaces * plane);
       for (int64_t p = 0; p < kPlaces; ++p) {
         const Panels panel{right.place(p).scale(column), kPanelWidth, Format::words(depth)};
-        multiply_block<Format>(Left::strips(left.place(p)), row, row + height, panel, width, {products + p * plane, kPanelWidth});
+        multiply_block<Format>(Left::strips(left.place(p)), row, row + height, panel, width,
+                               {products + p * plane, kPanelWidth});
       }
       for (int64_t i = 0; i < height; ++i) {
         for (int64_t c = 0; c < width; c += kLanes) {
           const float* from = products + i * kPanelWidth + c;
           float* taps = gradient + (row + i) * 9 * channels + column + c;
-          transform<FilterGrad>([&](int64_t ty, int64_t tx) MILGRAD_INLINED { return load(from + (ty * 6 + tx) * plane); },
+          transform<FilterGrad>([&](int64_t ty, int64_t tx)
+                                    MILGRAD_INLINED { return load(from + (ty * 6 + tx) * plane); },
                                 [&](int64_t ty, int64_t tx, Floats v) MILGRAD_INLINED {
                                   float* tap = taps + (ty * 3 + tx) * channels;
                                   store(v + load(tap), tap);

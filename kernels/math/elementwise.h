@@ -5,7 +5,20 @@
 namespace milgrad::math {
 
 // Formulas from kExp on ignore their second operand.
-enum class Formula { kAdd, kSubtract, kMultiply, kDivide, kMaximum, kEqual, kPower, kExp, kLog, kSqrt, kTanh, kSigmoid };
+enum class Formula {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kMaximum,
+  kEqual,
+  kPower,
+  kExp,
+  kLog,
+  kSqrt,
+  kTanh,
+  kSigmoid
+};
 
 enum class Part { kValue, kSlopeA, kSlopeB };
 
@@ -21,7 +34,8 @@ MILGRAD_FORMULA T evaluate(Formula formula, Part part, T a, T b) {
     case Formula::kDivide: return pick(a / b, 1 / b, -a / b / b);
     case Formula::kMaximum: return pick(std::isnan(b) ? b : max(a, b), a > b, a <= b);
     case Formula::kEqual: return pick(a == b, 0, 0);
-    case Formula::kPower: return pick(std::pow(a, b), b == 0 ? 0 : b * std::pow(a, b - 1), std::pow(a, b) * std::log(a));
+    case Formula::kPower:
+      return pick(std::pow(a, b), b == 0 ? 0 : b * std::pow(a, b - 1), std::pow(a, b) * std::log(a));
     case Formula::kExp: return pick(std::exp(a), std::exp(a), 0);
     case Formula::kLog: return pick(std::log(a), 1 / a, 0);
     case Formula::kSqrt: return pick(std::sqrt(a), 1 / (2 * std::sqrt(a)), 0);

@@ -36,7 +36,8 @@ struct Bookkeeping {
     std::vector<int32_t> rows(op.rows);
     std::iota(rows.begin(), rows.end(), 0);
     auto* out = op.indices.as<int32_t>();
-    std::partial_sort_copy(rows.begin(), rows.end(), out, out + op.top, [&](auto a, auto b) { return key(a) > key(b); });
+    std::partial_sort_copy(rows.begin(), rows.end(), out, out + op.top,
+                           [&](auto a, auto b) { return key(a) > key(b); });
     std::partial_sort_copy(rows.begin(), rows.end(), out + op.top, out + op.top + op.bottom,
                            [&](auto a, auto b) { return key(a) < key(b); });
   }

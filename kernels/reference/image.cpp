@@ -80,7 +80,8 @@ void Loops::execute(const op::MeanPool& op) {
     const int64_t plane = i / op.cells / op.cells;
     for (int64_t y = rows.first; y < rows.end; ++y) {
       for (int64_t x = columns.first; x < columns.end; ++x) {
-        double& pixel = at(op.x, ((plane / op.channels * op.height + y) * op.width + x) * op.channels + plane % op.channels);
+        double& pixel =
+            at(op.x, ((plane / op.channels * op.height + y) * op.width + x) * op.channels + plane % op.channels);
         (op.backward ? pixel : at(op.y, i)) += (op.backward ? at(op.y, i) : pixel) / (rows.size() * columns.size());
       }
     }

@@ -1,0 +1,111 @@
+#include "milgrad/engine/autograd.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <utility>
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+namespace {
+
+thread_local bool recording = true;
+
+void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward) {
+  static std::atomic<uint64_t> made = 0;
+  Node& node = output.node();
+  node.requires_grad = true;
+  node.order = node.serial = ++made;
+  node.inputs = std::move(inputs);
+  node.backward = std::move(backward);
+}
+
+Tensor rows_of(const Tensor& x, int64_t first, int64_t limit) {
+  Shape shape = x.shape();
+  shape[0] = std::min(limit, shape[0] - first);
+  return x.view(first * (x.size() / x.dim(0)), shape);
+}
+
+}  // namespace
+
+bool grad_enabled() { return recording; }
+GradMode::GradMode(bool enabled) : outer_(std::exchange(recording, enabled)) {}
+GradMode::~GradMode() { recording = outer_; }
+
+Tensor record(Tensor output, std::vector<Tensor> inputs, Backward backward) {
+  for (const Tensor& input : inputs) {
+    require(!input || input.device() == output.device(), "an op was given tensors from different devices");
+  }
+  if (recording && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
+    attach(output, std::move(inputs), std::move(backward));
+  }
+  return output;
+}
+
+Tensor writable(Tensor gradient) { return gradient.sole_owner() ? std::move(gradient) : gradient.clone(); }
+
+Tensor grad_sink(const Tensor& input, bool* is_new) {
+  Node& node = input.node();
+  if (is_new != nullptr) *is_new = !node.grad;
+  if (!node.grad) {
+    node.grad = Tensor::empty(node.device, node.shape, node.type);
+    if (is_new == nullptr) node.grad.fill(0);
+  } else if (!node.flat) {
+    node.grad = writable(std::move(node.grad));
+  }
+  return node.grad;
+}
+
+void add_grad(const Tensor& input, Tensor gradient) {
+  if (!input.requires_grad()) return;
+  if (gradient.shape() != input.shape()) {
+    fail("a gradient of {} was given for a tensor of {}", to_string(gradient.shape()), to_string(input.shape()));
+  }
+  if (input.grad()) return grad_sink(input).copy_from(gradient, true);
+  input.node().grad = gradient.type() == input.type() ? std::move(gradient) : gradient.as(input.type());
+}
+
+// A node always comes after its inputs, so its gradient is whole by the time that it is the latest left.
+void backward(const Tensor& root, Tensor seed) {
+  require(root.requires_grad(), "backward() was called on a tensor that depends on no parameter");
+  const GradMode off(false);
+  add_grad(root, seed ? std::move(seed) : Tensor::full(root.device(), root.shape(), 1));
+  std::map<std::pair<uint64_t, uint64_t>, Tensor, std::greater<>> pending;
+  const auto visit = [&](const Tensor& tensor) {
+    if (!tensor.requires_grad() || tensor.node().serial == 0) return;
+    require(tensor.node().backward != nullptr, "backward() reached a graph that an earlier call has freed");
+    pending.try_emplace({tensor.node().order, tensor.node().serial}, tensor);
+  };
+  visit(root);
+  while (!pending.empty()) {
+    const Tensor output = std::move(pending.extract(pending.begin()).mapped());
+    Node& node = output.node();
+    const Backward step = std::exchange(node.backward, nullptr);
+    if (node.grad) step(std::exchange(node.grad, {}), output);
+    for (const Tensor& input : std::exchange(node.inputs, {})) visit(input);
+  }
+}
+
+Tensor recompute(const std::function<Tensor(const Tensor&)>& network, const Tensor& x, int64_t chunk) {
+  if (chunk >= x.dim(0)) return network(x);
+  Tensor output;
+  for (int64_t first = 0; first < x.dim(0); first += chunk) {
+    const GradMode off(false);
+    const Tensor part = network(rows_of(x, first, chunk));
+    Shape shape = part.shape();
+    shape[0] = x.dim(0);
+    if (!output) output = Tensor::empty(x.device(), shape, part.type());
+    rows_of(output, first, chunk).copy_from(part);
+  }
+  if (!recording) return output;
+  attach(output, {}, [=](const Tensor& gradient, const Tensor&) {
+    const GradMode on(true);
+    for (int64_t first = 0; first < x.dim(0); first += chunk) {
+      backward(network(rows_of(x, first, chunk)), rows_of(gradient, first, chunk));
+    }
+  });
+  return output;
+}
+
+}  // namespace milgrad

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "milgrad/engine/tensor.h"
+
+namespace milgrad {
+
+// Makes `output` a differentiable result of `inputs`, of which any may be empty. This is all that an op needs.
+Tensor record(Tensor output, std::vector<Tensor> inputs, Backward backward);
+
+// Adds to the gradient of every leaf that `root` depends on, and frees the graph as it goes. The seed defaults to ones.
+void backward(const Tensor& root, Tensor seed = {});
+
+// For backward closures. It does nothing for an input that needs no gradient.
+void add_grad(const Tensor& input, Tensor gradient);
+
+// For kernels that add to a gradient themselves. It starts as zeros, unless the caller takes `is_new` and writes it
+// all.
+Tensor grad_sink(const Tensor& input, bool* is_new = nullptr);
+
+// A gradient that may be changed in place: itself if nothing else refers to it, or else a copy.
+Tensor writable(Tensor gradient);
+
+bool grad_enabled();
+
+// Turns recording off, or on again, for this thread while it lives.
+class GradMode {
+ public:
+  explicit GradMode(bool enabled);
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
+  ~GradMode();
+
+ private:
+  bool outer_;
+};
+
+// network(x), taking `chunk` rows at a time and keeping no activations: the backward pass computes each chunk again.
+// The rows must not affect one another. Gradients reach the network's parameters, but not `x`.
+Tensor recompute(const std::function<Tensor(const Tensor&)>& network, const Tensor& x, int64_t chunk);
+
+}  // namespace milgrad

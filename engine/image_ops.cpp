@@ -1,0 +1,139 @@
+#include "milgrad/engine/fused_ops.h"
+#include "milgrad/engine/shapes.h"
+
+namespace milgrad {
+namespace {
+
+math::Window window_over(const Tensor& x, int64_t size, int64_t stride, int64_t pad) {
+  expect_shape("a batch of images", x, {kAnySize, kAnySize, kAnySize, kAnySize});
+  require(stride > 0 && size > 0 && size <= 16 && pad >= 0 && 2 * pad <= size,
+          "a window's size, stride or padding is wrong");
+  require(std::min(x.dim(1), x.dim(2)) + 2 * pad >= size, "images of {}×{} are too small for this network", x.dim(2),
+          x.dim(1));
+  require(x.size() / x.dim(3) < (int64_t{1} << 31), "a batch must have under 2^31 pixels");
+  return {x.dim(0), x.dim(1), x.dim(2), x.dim(3), size, stride, pad};
+}
+
+Tensor like(const Tensor& x) { return Tensor::empty(x.device(), x.shape(), x.type()); }
+
+void expect_residual(const Tensor& residual, const Tensor& y) {
+  if (!residual) return;
+  expect_shape("a residual", residual, y.shape(), y);
+  require(residual.type() == y.type(), "a residual must have the type of the images");
+}
+
+}  // namespace
+
+Tensor normalise_pixels(const Tensor& rgb, const PixelScale& scale) {
+  require(rgb.type() == DType::kU8 && rgb.rank() == 4 && rgb.dim(3) == 3,
+          "pixels must be uint8 [images, height, width, 3]");
+  const BackendInfo& info = rgb.device().info();
+  Tensor out = Tensor::empty(rgb.device(), {rgb.dim(0), rgb.dim(1), rgb.dim(2), info.image_channels}, info.storage);
+  op::Pixels pixels{rgb.buffer(), out.buffer(), rgb.size() / 3, info.image_channels};
+  for (int c = 0; c < 3; ++c) {
+    pixels.gain[c] = 1 / scale.deviation[c];
+    pixels.offset[c] = -scale.mean[c] / scale.deviation[c];
+  }
+  rgb.device().run(pixels);
+  return out;
+}
+
+Tensor pad_image_filter(const Tensor& filter) {
+  const int64_t extra = filter.device().info().image_channels - 3;
+  expect_shape("a filter for images", filter, {kAnySize, kAnySize, kAnySize, 3});
+  if (extra == 0) return filter;
+  return concat({filter, Tensor::full(filter.device(), AxisSplit(filter, 3).with_length(extra), 0)}, 3);
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options) {
+  expect_shape("a filter", filter, {kAnySize, kAnySize, kAnySize, kAnySize}, x);
+  const int64_t outputs = filter.dim(0), size = filter.dim(1);
+  const math::Window window = window_over(x, size, options.stride, size / 2);
+  expect_shape("a filter", filter, {outputs, size | 1, size, window.channels});
+  const Device& device = x.device();
+  const Tensor &bias = options.bias, &residual = options.residual;
+  for (const Tensor& weight : {filter, bias}) {
+    require(!weight.requires_grad() || weight.type() == device.info().real, "trained weights must have the real type");
+  }
+  if (bias) expect_shape("a convolution's bias", bias, {outputs}, x);
+  const Tensor w = filter.as(x.type());
+  const Tensor y = Tensor::empty(device, {window.images, window.out_height(), window.out_width(), outputs}, x.type());
+  expect_residual(residual, y);
+  const Activation activation = options.activation;
+  device.run(op::Conv{window, outputs, x.buffer(), w.buffer(), y.buffer(), bias.as(x.type()).buffer(),
+                      residual.buffer(), activation == Activation::kRelu, w.node().cache.get()});
+  return record(y, {x, filter, bias, residual}, [=](Tensor gradient, const Tensor& output) {
+    Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias);
+    const op::Conv plain{window, outputs, x.buffer(), w.buffer()};
+    if (filter.requires_grad()) device.run(op::ConvFilterGrad{plain, dy.buffer(), grad_sink(filter).buffer()});
+    if (x.requires_grad()) {
+      Tensor dx = like(x);
+      device.run(op::ConvInputGrad{plain, dy.buffer(), dx.buffer()});
+      add_grad(x, std::move(dx));
+    }
+    add_grad(residual, std::move(dy));
+  });
+}
+
+Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad) {
+  const math::Window window = window_over(x, size, stride, pad);
+  const Tensor y = Tensor::empty(x.device(), {x.dim(0), window.out_height(), window.out_width(), x.dim(3)}, x.type());
+  const Tensor taps = grad_enabled() && x.requires_grad() ? Tensor::empty(x.device(), y.shape(), DType::kU8) : Tensor();
+  const op::MaxPool forward{window, x.buffer(), y.buffer(), taps.buffer()};
+  x.device().run(forward);
+  return record(y, {x, taps}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor dx = like(x);
+    x.device().run(op::MaxPoolGrad{forward, gradient.buffer(), dx.buffer()});
+    add_grad(x, std::move(dx));
+  });
+}
+
+Tensor mean_pool(const Tensor& x, int64_t cells) {
+  expect_shape("a batch of images", x, {kAnySize, kAnySize, kAnySize, kAnySize});
+  require(cells > 0, "mean_pool needs at least one cell");
+  const auto run = [=](const Tensor& images, const Tensor& means, bool backward) {
+    x.device().run(
+        op::MeanPool{images.buffer(), means.buffer(), x.dim(0), x.dim(1), x.dim(2), x.dim(3), cells, backward});
+  };
+  const Tensor y = Tensor::empty(x.device(), {x.dim(0), x.dim(3) * cells * cells}, x.device().info().real);
+  run(x, y, false);
+  return record(y, {x}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor dx = like(x);
+    run(dx, gradient, true);
+    add_grad(x, std::move(dx));
+  });
+}
+
+Tensor batch_norm(const Tensor& x, const NormParameters& norm, const Tensor& residual, Activation activation) {
+  expect_numbers("batch norm's input", x);
+  const Device& device = x.device();
+  const int64_t channels = x.dim(-1);
+  for (const Tensor& part : {norm.gain, norm.bias, norm.running_mean, norm.running_variance}) {
+    expect_shape("a parameter of batch norm", part, {channels}, x);
+    require(part.type() == device.info().real, "batch norm's parameters must have the real type");
+  }
+  const Tensor y = like(x), norms = Tensor::empty(device, {2, channels}, device.info().real);
+  expect_residual(residual, y);
+  const op::BatchNorm forward{x.buffer(),
+                              residual.buffer(),
+                              y.buffer(),
+                              norm.gain.buffer(),
+                              norm.bias.buffer(),
+                              norms.buffer(),
+                              norm.running_mean.buffer(),
+                              norm.running_variance.buffer(),
+                              x.size() / channels,
+                              channels,
+                              activation == Activation::kRelu};
+  device.run(forward);
+  return record(y, {x, norm.gain, norm.bias, residual, norms}, [=](Tensor gradient, const Tensor& output) {
+    Tensor dy = epilogue_grad(std::move(gradient), output, activation, {});
+    Tensor dx = like(x);
+    device.run(op::BatchNormGrad{forward, dy.buffer(), dx.buffer(), grad_sink(norm.gain).buffer(),
+                                 grad_sink(norm.bias).buffer()});
+    add_grad(x, std::move(dx));
+    add_grad(residual, std::move(dy));
+  });
+}
+
+}  // namespace milgrad

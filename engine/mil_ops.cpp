@@ -1,0 +1,131 @@
+#include "milgrad/engine/fused_ops.h"
+#include "milgrad/engine/shapes.h"
+
+namespace milgrad {
+namespace {
+
+// The kernel gives the gradient along with the loss.
+Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const Tensor& labels = {}) {
+  const Tensor scores = to_real(any_scores);
+  expect_shape("a loss's scores", scores, {kAnySize, kAnySize});
+  require(formula.temperature > 0, "a temperature must be positive");
+  if (formula.target == math::Target::kLabel) expect_shape("a loss's labels", labels, {scores.dim(0)}, scores, true);
+  const Tensor loss = Tensor::empty(scores.device(), {1}, scores.type());
+  const Tensor slopes = Tensor::empty(scores.device(), scores.shape(), scores.type());
+  scores.device().run(op::RowLoss{formula, scores.buffer(), labels.buffer(), loss.buffer(), slopes.buffer(),
+                                  scores.dim(0), scores.dim(1)});
+  return record(loss, {scores}, [=](const Tensor& gradient, const Tensor&) { add_grad(scores, slopes * gradient); });
+}
+
+}  // namespace
+
+Tensor epilogue_grad(Tensor gradient, const Tensor& output, Activation activation, const Tensor& bias, double scale) {
+  const bool relu = activation == Activation::kRelu;
+  if (!relu && !bias.requires_grad()) return gradient;
+  if (relu) gradient = writable(std::move(gradient));
+  gradient.device().run(op::EpilogueGrad{gradient.buffer(), relu ? output.buffer() : Buffer{},
+                                         bias.requires_grad() ? grad_sink(bias).buffer() : Buffer{},
+                                         output.size() / output.dim(-1), output.dim(-1), scale});
+  return gradient;
+}
+
+Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias, Activation activation,
+              const math::Dropout& dropout) {
+  // Only a ReLU's output shows which values were dropped, which is what the fused backward pass reads.
+  if (activation == Activation::kNone && dropout.rate != 0)
+    return milgrad::dropout(linear(x, any_weight, any_bias), dropout);
+  require(dropout.rate >= 0 && dropout.rate < 1, "a dropout rate must be at least 0 and under 1");
+  const Tensor weight = to_real(any_weight), bias = any_bias ? to_real(any_bias) : any_bias;
+  expect_shape("a linear layer's weight", weight, {kAnySize, kAnySize}, x);
+  const int64_t outputs = weight.dim(0), inputs = weight.dim(1);
+  expect_shape("a linear layer's input", x, {kAnySize, inputs});
+  if (bias) expect_shape("a linear layer's bias", bias, {outputs}, x);
+  const int64_t rows = x.dim(0);
+  const Tensor w = weight.as(x.type()), y = Tensor::empty(x.device(), {rows, outputs}, x.type());
+  x.device().run(op::Matmul{x.buffer(), w.buffer(), y.buffer(), rows, outputs, inputs, false, true, false,
+                            bias.as(x.type()).buffer(), activation == Activation::kRelu, dropout});
+  return record(y, {x, weight, bias}, [=](Tensor gradient, const Tensor& output) {
+    const Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias, 1 / (1 - dropout.rate));
+    bool is_new = false;
+    if (weight.requires_grad()) {
+      const Tensor dw = grad_sink(weight, &is_new);
+      x.device().run(op::Matmul{dy.buffer(), x.buffer(), dw.buffer(), outputs, inputs, rows, true, false, !is_new});
+    }
+    if (x.requires_grad()) {
+      const Tensor dx = grad_sink(x, &is_new);
+      x.device().run(op::Matmul{dy.buffer(), w.buffer(), dx.buffer(), rows, inputs, outputs, false, false, !is_new});
+    }
+  });
+}
+
+Tensor gated_attention(const Tensor& gates, const Tensor& any_weight, const Tensor& any_bias,
+                       const math::Dropout& dropout) {
+  require(dropout.rate >= 0 && dropout.rate < 1, "a dropout rate must be at least 0 and under 1");
+  const Tensor weight = to_real(any_weight), bias = to_real(any_bias);
+  expect_shape("attention's weight", weight, {kAnySize, kAnySize}, gates);
+  expect_shape("attention's gates", gates, {kAnySize, 2 * weight.dim(1)});
+  expect_shape("attention's bias", bias, {weight.dim(0)}, gates);
+  const Tensor scores = Tensor::empty(gates.device(), {gates.dim(0), weight.dim(0)}, weight.type());
+  const op::GatedAttention forward{gates.buffer(), weight.buffer(), bias.buffer(), scores.buffer(),
+                                   gates.dim(0),   weight.dim(1),   weight.dim(0), dropout};
+  gates.device().run(forward);
+  return record(scores, {gates, weight, bias}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor gate_gradient = Tensor::empty(gates.device(), gates.shape(), gates.type());
+    gates.device().run(op::GatedAttentionGrad{forward, gradient.buffer(), gate_gradient.buffer(),
+                                              grad_sink(weight).buffer(), grad_sink(bias).buffer()});
+    add_grad(gates, std::move(gate_gradient));
+  });
+}
+
+Tensor attention_pool(const Tensor& any_scores, const Tensor& values, Pooling pooling, int64_t bags) {
+  const Tensor scores = to_real(any_scores);
+  expect_shape("pooling's values", values, {kAnySize, kAnySize});
+  expect_shape("pooling's scores", scores, {values.dim(0), kAnySize}, values);
+  require(bags > 0 && values.dim(0) % bags == 0, "{} rows don't make {} equal bags", values.dim(0), bags);
+  const Device& device = values.device();
+  const Tensor pooled = Tensor::empty(device, {bags * scores.dim(1), values.dim(1)}, scores.type());
+  const Tensor sums = Tensor::empty(device, {pooled.dim(0), 3}, scores.type());
+  const op::AttentionPool forward{pooling, scores.buffer(),      values.buffer(), pooled.buffer(), sums.buffer(),
+                                  bags,    values.dim(0) / bags, values.dim(1),   scores.dim(1)};
+  device.run(forward);
+  return record(pooled, {scores, values, sums}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor score_gradient = Tensor::empty(device, scores.shape(), scores.type());
+    Tensor value_gradient = Tensor::empty(device, values.shape(), values.type());
+    device.run(op::AttentionPoolGrad{forward, gradient.buffer(), score_gradient.buffer(), value_gradient.buffer()});
+    add_grad(scores, std::move(score_gradient));
+    add_grad(values, std::move(value_gradient));
+  });
+}
+
+Tensor cross_entropy(const Tensor& scores, const Tensor& labels) { return row_loss({}, scores, labels); }
+
+Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin, double temperature) {
+  return row_loss({math::Target::kLabel, margin, temperature, temperature}, scores, labels);
+}
+
+Tensor unit_rows(const Tensor& x) {
+  const Tensor real = to_real(x);
+  expect_shape("unit_rows' input", real, {kAnySize, kAnySize});
+  const auto run = [=](const Tensor& gradient) {
+    Tensor out = Tensor::empty(real.device(), real.shape(), real.type());
+    real.device().run(op::UnitRows{real.buffer(), gradient.buffer(), out.buffer(), real.dim(0), real.dim(1)});
+    return out;
+  };
+  return record(run({}), {real}, [=](const Tensor& gradient, const Tensor&) { add_grad(real, run(gradient)); });
+}
+
+Tensor nt_xent_bags(const Tensor& tiles, const Tensor& bags, double temperature) {
+  const Tensor similarities = matmul(unit_rows(tiles), unit_rows(bags), Transpose::kSecond);
+  require(bags.dim(0) > 1 && tiles.dim(0) % bags.dim(0) == 0,
+          "NT-Xent needs two or more equal bags, not {} tiles in {}", tiles.dim(0), bags.dim(0));
+  return row_loss({.target = math::Target::kOwnBag, .temperature = temperature}, similarities);
+}
+
+Tensor nt_xent_pairs(const Tensor& first, const Tensor& second, double temperature) {
+  expect_shape("NT-Xent's second view", second, first.shape());
+  const Tensor views = unit_rows(concat({first, second}, 0));
+  return row_loss({.target = math::Target::kPartner, .temperature = temperature},
+                  matmul(views, views, Transpose::kSecond));
+}
+
+}  // namespace milgrad

@@ -1,0 +1,50 @@
+#include "milgrad/engine/optimizer.h"
+
+namespace milgrad {
+
+Optimizer::Optimizer(const Parameters& parameters, const UpdateRule& rule) : rule_(rule) {
+  constexpr int64_t kAlignment = 128;  // Elements. Libraries pick their fastest kernels for 256-byte boundaries.
+  const Device& device = parameters.device();
+  int64_t size = 0;
+  for (const auto& [name, tensor] : parameters.trained()) size += math::round_up(tensor.size(), kAlignment);
+  const auto zeros = [&](DType type) {
+    Tensor flat = Tensor::resident(device, {size}, type);
+    flat.fill(0);
+    return flat;
+  };
+  const DType real = device.info().real, storage = device.info().storage;
+  weights_ = zeros(real);
+  if (storage != real) shadow_ = zeros(storage);
+  gradients_ = zeros(real);
+  for (int64_t offset = 0; const auto& [name, tensor] : parameters.trained()) {
+    const Tensor place = weights_.view(offset, tensor.shape());
+    place.copy_from(tensor);
+    Node& node = tensor.node();
+    node.memory = place.node().memory;
+    node.grad = gradients_.view(offset, tensor.shape());
+    node.flat = true;
+    if (shadow_) node.shadow = shadow_.view(offset, tensor.shape());
+    offset += math::round_up(tensor.size(), kAlignment);
+  }
+  if (shadow_) shadow_.copy_from(weights_);
+  first_moment_ = zeros(real);
+  if (rule.method == math::Method::kAdam) second_moment_ = zeros(real);
+  clock_ = Tensor::from_indices(device, std::vector<int32_t>{0});
+}
+
+void Optimizer::step() const {
+  weights_.device().run(op::Update{rule_, weights_.buffer(), gradients_.buffer(), first_moment_.buffer(),
+                                   second_moment_.buffer(), clock_.buffer(), shadow_.buffer(), weights_.size()});
+}
+
+std::vector<NamedTensor> Optimizer::moments() const {
+  std::vector<NamedTensor> moments{{"first_moment", first_moment_}};
+  if (second_moment_) moments.push_back({"second_moment", second_moment_});
+  return moments;
+}
+
+void Optimizer::set_steps(int32_t steps) const {
+  clock_.device().backend().upload(clock_.buffer().data, &steps, sizeof steps);
+}
+
+}  // namespace milgrad

@@ -1,0 +1,1 @@
+milgrad_test(engine milgrad_engine)

@@ -1,0 +1,78 @@
+#include <rapidcheck.h>
+
+#include "milgrad/engine/fused_ops.h"
+#include "milgrad/engine/profiler.h"
+#include "milgrad/tests/support/devices.h"
+#include "milgrad/tests/support/files.h"
+
+namespace milgrad {
+namespace {
+
+TEST(Autograd, AGradientSharedByTwoInputsIsNotChangedInPlace) {
+  const Device device = Device::reference();
+  const Tensor x = random_tensor(device, {4, 3}, 1), w = random_tensor(device, {3, 3}, 2);
+  const auto branches = [&] {
+    const Tensor a = linear(x, w, {}, Activation::kRelu), b = linear(a, w, {}, Activation::kRelu);
+    return a + b + reshape(b, {4, 3}) + gather(gather(a, indices_of(device, {3, 3, 0})), indices_of(device, {1}));
+  };
+  EXPECT_THAT(gradcheck(branches, {{"x", x}, {"w", w}}), Passes());
+}
+
+TEST(Autograd, RecomputingInChunksGivesTheSameGradient) {
+  const Device device = Device::reference();
+  const Tensor x = random_tensor(device, {7, 3}, 1);
+  const auto gradient = [&](int64_t chunk) {
+    const Tensor w = random_tensor(device, {2, 3}, 2).require_grad();
+    backward(sum(exp(sum(recompute([&](const Tensor& rows) { return tanh(linear(rows, w, {})); }, x, chunk), 0))));
+    return w.grad();
+  };
+  EXPECT_LT(distance(gradient(3), gradient(7)), 1e-14);
+}
+
+TEST(Autograd, MisuseIsNamed) {
+  const Device device = Device::reference();
+  const Tensor x = random_tensor(device, {4, 3}, 1).require_grad(), y = exp(x);
+  backward(y);
+  EXPECT_FAILS(backward(y), "freed");
+  EXPECT_FAILS(backward(detach(x)), "no parameter");
+  EXPECT_FAILS(matmul(x, x), "[4, 3]");
+  EXPECT_FAILS(x + random_tensor(device, {4}, 1), "don't broadcast");
+  EXPECT_FAILS(x + random_tensor(Device::cpu(), {3}, 1), "different devices");
+  EXPECT_FAILS(cross_entropy(x, random_tensor(device, {4}, 1)), "int32");
+  EXPECT_FAILS(Tensor::empty(device, {0, 3}, DType::kF64), "shape");
+}
+
+TEST(Pool, LiveBlocksNeverOverlap) {
+  EXPECT_TRUE(rc::check([] {
+    const Device device = Device::cpu();
+    std::map<char*, std::pair<size_t, std::shared_ptr<void>>> live;
+    for (const int request : *rc::gen::container<std::vector<int>>(rc::gen::inRange(-2'000'000, 3'000'000))) {
+      if (request <= 0 && !live.empty()) live.erase(std::next(live.begin(), -request % live.size()));
+      if (request <= 0) continue;
+      const std::shared_ptr<void> block = device.pool().take(request);
+      RC_ASSERT(live.try_emplace(static_cast<char*>(block.get()), request, block).second);
+      for (char* end = nullptr; const auto& [start, entry] : live) {
+        RC_ASSERT(end <= start);
+        end = start + entry.first;
+        end[-1] = *start = 1;
+      }
+    }
+  }));
+}
+
+TEST(Profiler, CountsCallsAndArithmetic) {
+  const Tensor x = Tensor::full(Device::cpu(), {10, 20}, 1);
+  profiler::start();
+  {
+    const profiler::Span stage("work");
+    for (int i = 0; i < 3; ++i) matmul(x, x, Transpose::kSecond);
+  }
+  const profiler::Profile profile = profiler::stop();
+  EXPECT_EQ(profile.ops.at("matmul").calls, 3);
+  EXPECT_EQ(profile.ops.at("matmul").flops, 3 * 2 * 10 * 10 * 20);
+  EXPECT_EQ(profile.stages.at("work").calls, 1);
+  EXPECT_EQ(profile.timeline.size(), 4);
+}
+
+}  // namespace
+}  // namespace milgrad

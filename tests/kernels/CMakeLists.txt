@@ -1,0 +1,1 @@
+milgrad_test(kernels milgrad_engine)
