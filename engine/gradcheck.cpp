@@ -32,7 +32,7 @@ class Checker {
     const std::vector<double> values = output.values();
     double squares = 1;
     for (size_t i = 0; i < values.size(); ++i) squares += std::pow(values[i] * weights_[i], 2);
-    rounding_ = 50 * std::numeric_limits<double>::epsilon() * std::sqrt(squares) / options_.step;
+    rounding_ = 50 * std::numeric_limits<double>::epsilon() * std::sqrt(squares);
     backward(output, Tensor::from_doubles(output.device(), output.shape(), weights_));
     for (const NamedTensor& input : inputs) check_input(input);
     return report_;
@@ -54,11 +54,11 @@ class Checker {
     }
   }
 
-  double value_at(const Tensor& input, const std::vector<double>& direction, double steps) const {
+  double value_at(const Tensor& input, const std::vector<double>& direction, double distance) const {
     const GradMode off(false);
     const std::vector<double> origin = input.values();
     std::vector<double> moved = origin;
-    for (size_t i = 0; i < moved.size(); ++i) moved[i] += steps * options_.step * direction[i];
+    for (size_t i = 0; i < moved.size(); ++i) moved[i] += distance * direction[i];
     input.assign_doubles(moved);
     const std::vector<double> values = function_().values();
     input.assign_doubles(origin);
@@ -67,19 +67,23 @@ class Checker {
 
   void probe(const Tensor& input, const std::vector<double>& direction, GradientProbe probe) {
     ++report_.probes;
-    const double h = options_.step, ahead = value_at(input, direction, 1), behind = value_at(input, direction, -1);
-    probe.numeric = (ahead - behind) / (2 * h);
-    const double allowed = options_.tolerance * std::abs(probe.numeric) + rounding_;
-    const double error = std::abs(probe.analytic - probe.numeric) / allowed;
-    if (error <= 1) return void(report_.worst = std::max(report_.worst, error));
-    // Second-order quotients from either side agree where the function is smooth.
-    const double here = value_at(input, direction, 0);
-    const double right = (4 * ahead - 3 * here - value_at(input, direction, 2)) / (2 * h);
-    const double left = (3 * here - 4 * behind + value_at(input, direction, -2)) / (2 * h);
-    const auto [low, high] = std::minmax({left, right, probe.numeric});
-    const double slack = 4 * (options_.tolerance * std::abs(probe.analytic) + rounding_);
-    const bool kink = high - low > slack / 4 && probe.analytic >= low - slack && probe.analytic <= high + slack;
-    (kink ? report_.kinks : report_.wrong).push_back(std::move(probe));
+    // A large model can have several kinks within one step, which a shorter step leaves behind.
+    for (const double h : {options_.step, options_.step / 16, options_.step / 256}) {
+      const double ahead = value_at(input, direction, h), behind = value_at(input, direction, -h);
+      probe.numeric = (ahead - behind) / (2 * h);
+      const double allowed = options_.tolerance * std::abs(probe.analytic) + rounding_ / h;
+      const double error = std::abs(probe.analytic - probe.numeric) / allowed;
+      if (error <= 1) return void(report_.worst = std::max(report_.worst, error));
+      // Second-order quotients from either side agree where the function is smooth.
+      const double here = value_at(input, direction, 0);
+      const double right = (4 * ahead - 3 * here - value_at(input, direction, 2 * h)) / (2 * h);
+      const double left = (3 * here - 4 * behind + value_at(input, direction, -2 * h)) / (2 * h);
+      const auto [low, high] = std::minmax({left, right, probe.numeric});
+      if (!(high - low > allowed)) break;
+      if (probe.analytic >= low - allowed && probe.analytic <= high + allowed)
+        return report_.kinks.push_back(std::move(probe));
+    }
+    report_.wrong.push_back(std::move(probe));
   }
 
   const std::function<Tensor()>& function_;

@@ -1,3 +1,1 @@
-add_library(milgrad_models INTERFACE)
-milgrad_expose_headers(milgrad_models INTERFACE)
-target_link_libraries(milgrad_models INTERFACE milgrad_weights)
+milgrad_library(models PUBLIC milgrad_weights)

@@ -1,0 +1,1 @@
+milgrad_benchmark(kernels milgrad_models)

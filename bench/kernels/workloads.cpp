@@ -1,0 +1,124 @@
+#include "workloads.h"
+
+#include <thread>
+
+#include "milgrad/engine/op_cases.h"
+#include "milgrad/engine/replay.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/clam_recipes.h"
+#include "milgrad/models/encoder.h"
+#include "milgrad/models/tile_net.h"
+
+namespace milgrad {
+namespace {
+
+using Repetition = std::function<void()>;
+
+Repetition replayed(const Device& device, const Repetition& step) {
+  return [step, replayer = std::make_shared<Replayer>(device)] { replayer->run(0, step); };
+}
+
+Tensor random_input(const Device& device, const CaseInput& input) {
+  return OpCase{.inputs = {input}, .differentiable = false}.make_inputs(device)[0];
+}
+
+// A CLAM-MB step with dropout and Adam. In the mixed one, a tenth of the tiles is annotated as tumour.
+Workload clam_step(int64_t tiles, int64_t width, bool mixed) {
+  return {fmt::format("{}_step/tiles:{}/width:{}", mixed ? "mixed" : "clam", tiles, width), static_cast<double>(tiles),
+          [=](const Device& device) {
+            const auto model = std::make_shared<Clam>(device, ClamConfig{width, 2, true}, 1);
+            const Optimizer optimizer(model->parameters(), FitOptions().rule);
+            const ClamLosses losses(*model, {});
+            const Tensor features = random_input(device, {{tiles, width}, CaseInput::kWide});
+            Bag bag{1, tiles};
+            for (int32_t tile = 0; tile < tiles; tile += 10) bag.tumor_tiles.push_back(tile);
+            const TileTruth truth = TileTruth::of(device, bag);
+            return replayed(device, [=] {
+              Noise noise(1, optimizer.clock());
+              const ClamOutput slide = model->forward(features, noise);
+              backward(mixed ? losses.mixed(slide, 1, truth, 0.5, noise) : losses.clam(slide, 1));
+              optimizer.step();
+            });
+          }};
+}
+
+Workload tile_net_step(const std::string& backbone, int64_t tiles, int64_t size) {
+  return {fmt::format("{}_step/tiles:{}/size:{}", backbone, tiles, size), static_cast<double>(tiles),
+          [=](const Device& device) {
+            const bool attention = backbone == "vgg19";
+            const auto model =
+                std::make_shared<TileNet>(device, TileNetConfig{.backbone = {backbone}, .attention = attention}, 1);
+            const Optimizer optimizer(model->parameters(), sgd(1e-4, 1e-4));
+            const int64_t bags = attention ? std::max<int64_t>(2, tiles / 8) : tiles;
+            const Tensor rgb = random_input(device, {{tiles, size, size, 3}, CaseInput::kPixels});
+            const Tensor labels = random_input(device, {{bags}, CaseInput::kIndices, 2});
+            return replayed(device, [=] {
+              Noise noise(1, optimizer.clock());
+              backward(
+                  TileNetLoss{attention ? Contrast::kBags : Contrast::kNone}(model->forward(rgb, bags, noise), labels));
+              optimizer.step();
+            });
+          }};
+}
+
+// From pixels in host memory to features in host memory, with a lane for each thread.
+Workload features(const std::string& name, int64_t tiles, int64_t size) {
+  return {fmt::format("{}_features/tiles:{}/size:{}", name, tiles, size), static_cast<double>(tiles),
+          [=](const Device& device) {
+            const auto encoder = std::make_shared<Encoder>(device, name, Encoder::seeded_weights(name, 1));
+            std::vector<Encoder::Lane> lanes;
+            for (int i = 0; i < cpu_threads(); ++i) {
+              const Encoder::Lane& lane = lanes.emplace_back(*encoder, size);
+              for (Random random(i); uint8_t & byte : std::span(lane.pixels(), lane.capacity() * size * size * 3))
+                byte = random.bits();
+            }
+            return Repetition([=]() mutable {
+              std::atomic<int64_t> left = tiles;
+              std::vector<std::jthread> workers;
+              for (Encoder::Lane& lane : lanes) {
+                workers.emplace_back([&] {
+                  set_cpu_threads(1);
+                  std::vector<float> out(lane.capacity() * encoder->width());
+                  for (int64_t count = 0; (count = left.fetch_sub(lane.capacity())) > 0;) {
+                    lane.encode(std::min(count, lane.capacity()), out.data());
+                  }
+                });
+              }
+            });
+          }};
+}
+
+}  // namespace
+
+std::vector<Workload> op_workloads() {
+  std::vector<Workload> all;
+  for (const OpCase& op_case : op_cases(CaseSize::kFull)) {
+    all.push_back({"op/" + op_case.name, 0, [=](const Device& device) {
+                     const std::vector<Tensor> inputs = op_case.make_inputs(device);
+                     if (!op_case.differentiable) return Repetition([=] { op_case.function(inputs); });
+                     const Tensor sample = op_case.function(inputs);
+                     const Tensor seed = random_input(device, {sample.shape()}).as(sample.type());
+                     return replayed(device, [=] {
+                       backward(op_case.function(inputs), seed);
+                       for (const Tensor& input : inputs) input.node().grad = {};
+                     });
+                   }});
+  }
+  return all;
+}
+
+std::vector<Workload> step_workloads() {
+  std::vector<Workload> all;
+  for (const int64_t tiles : {100, 1'000, 3'333, 10'000, 50'000, 100'000}) all.push_back(clam_step(tiles, 1024, false));
+  for (const int64_t width : {384, 2560}) all.push_back(clam_step(10'000, width, false));
+  for (const int64_t tiles : {1'000, 10'000}) all.push_back(clam_step(tiles, 1024, true));
+  for (const int64_t tiles : {8, 96}) {
+    for (const char* backbone : {"vgg19", "resnet18"}) all.push_back(tile_net_step(backbone, tiles, 224));
+  }
+  for (const int64_t size : {96, 224, 256, 512})
+    all.push_back(features("resnet50", 64 * 256 * 256 / size / size, size));
+  all.push_back(features("resnet50", 4096, 256));
+  return all;
+}
+
+}  // namespace milgrad

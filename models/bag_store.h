@@ -1,0 +1,48 @@
+#pragma once
+
+#include <future>
+
+#include "milgrad/engine/tensor.h"
+
+namespace milgrad {
+
+struct Bag {
+  int32_t label = 0;
+  int64_t tiles = 0;
+  std::vector<int32_t> tumor_tiles;  // In rising order. Empty unless the slide is annotated.
+};
+
+// The feature bags of a cohort. As many as fit stay on the device, and the rest are read one step ahead of their turn.
+class BagStore {
+ public:
+  using Reader = std::function<void(int bag, std::span<float> features)>;  // Called from any one thread at a time.
+
+  // Reads every bag once, so that a bad one is found before training starts. By default, bags may take what is left of
+  // 70 % of the device's free memory after the activations of the largest.
+  BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1);
+
+  const Device& device() const { return device_; }
+  int64_t width() const { return width_; }
+  int size() const { return std::ssize(bags_); }
+  const Bag& operator[](int bag) const { return bags_.at(bag); }
+  bool resident(int bag) const { return static_cast<bool>(resident_.at(bag)); }
+
+  // [tiles, width] in the storage type. `next`, if it is given, is read meanwhile.
+  Tensor features(int bag, int next = -1);
+
+ private:
+  std::span<float> staged(int bag) const {
+    return {static_cast<float*>(staging_.get()), static_cast<size_t>(bags_[bag].tiles * width_)};
+  }
+
+  Device device_;
+  std::vector<Bag> bags_;
+  int64_t width_;
+  Reader read_;
+  std::vector<Tensor> resident_;
+  std::shared_ptr<void> staging_;
+  int staged_bag_ = -1;
+  std::future<void> reading_;  // Last, so that it ends before what it uses is destroyed.
+};
+
+}  // namespace milgrad

@@ -1,0 +1,64 @@
+#include "milgrad/models/clam.h"
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/stored.h"
+
+namespace milgrad {
+
+ClamConfig ClamConfig::of(const StateDict& stored, const std::string& prefix) {
+  const auto shape = [&](const std::string& name) {
+    const auto found = stored.tensors.find(prefix + name);
+    require(found != stored.tensors.end() && found->second.shape.size() == 2,
+            "{}: not a CLAM model: it has no matrix {}", stored.source, prefix + name);
+    return found->second.shape;
+  };
+  const Shape embed = shape("embed.weight"), score = shape("attention.score.weight");
+  return {embed[1], shape("classify.weight")[0], score[0] > 1, embed[0], score[1]};
+}
+
+Clam::Clam(const Device& device, const ClamConfig& config, uint64_t seed, Parameters::Source source)
+    : config_(config),
+      parameters_(device, seed, std::move(source)),
+      embed_(Linear::xavier(parameters_, "embed", config.inputs, config.hidden)),
+      gates_(Linear::xavier(parameters_, "attention.gates", config.hidden, config.attention, 2)),
+      score_(
+          Linear::xavier(parameters_, "attention.score", config.attention, config.multi_branch ? config.classes : 1)),
+      classify_(config.multi_branch ? Linear::xavier(parameters_, "classify", config.hidden, 1, config.classes)
+                                    : Linear::xavier(parameters_, "classify", config.hidden, config.classes)),
+      instance_(Linear::xavier(parameters_, "instance", config.hidden, 2, config.classes)) {}
+
+Clam Clam::load(const Device& device, const StateDict& stored, const std::string& prefix) {
+  return {device, ClamConfig::of(stored, prefix), 0, stored_source(stored, prefix)};
+}
+
+ClamOutput Clam::forward(const Tensor& features, Noise& noise) const {
+  const Tensor hidden = embed_(features, Activation::kRelu, noise.dropout(config_.dropout));
+  // The paper drops from both gates. Their product survives only if both do, so one mask at the joint rate is the same.
+  const double joint_rate = 1 - (1 - config_.dropout) * (1 - config_.dropout);
+  const Tensor scores = gated_attention(gates_(hidden), score_.weight, score_.bias, noise.dropout(joint_rate));
+  return {.logits = classify(attention_pool(scores, hidden)), .scores = scores, .hidden = hidden};
+}
+
+Tensor Clam::classify(const Tensor& pooled) const {
+  if (!config_.multi_branch) return classify_(pooled);
+  return reshape(sum(pooled * classify_.weight, 1), {1, config_.classes}) + classify_.bias;
+}
+
+Tensor Clam::tile_logits(const Tensor& hidden, int64_t head) const {
+  return linear(hidden, slice(instance_.weight, 0, 2 * head, 2), slice(instance_.bias, 0, 2 * head, 2));
+}
+
+BagScores Clam::score(const Tensor& features) const {
+  const GradMode off(false);
+  Noise none;
+  const ClamOutput output = forward(features, none);
+  const Tensor hidden = to_real(output.hidden), zeros = Tensor::full(hidden.device(), {config_.classes}, 0);
+  const Tensor heads = reshape(instance_(hidden), {hidden.dim(0) * config_.classes, 2});
+  return {.logits = output.logits.values(),
+          .probabilities = exp(log_softmax(output.logits, 1)).values(),
+          .attention = (output.scores + zeros).floats(),
+          .evidence = (exp(log_softmax(output.scores, 0)) * linear(hidden, classify_.weight, {})).floats(),
+          .tile_probability = sigmoid(slice(heads, 1, 1, 1) - slice(heads, 1, 0, 1)).floats()};
+}
+
+}  // namespace milgrad

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+
+#include "milgrad/models/backbone.h"
+#include "milgrad/weights/state_dict.h"
+
+namespace milgrad {
+
+// A frozen network that turns RGB tiles into feature vectors: resnet50 cut after layer3 (1024 values, as in CLAM), or
+// the whole of resnet18 (512).
+class Encoder {
+ public:
+  // `weights` has timm's names. If the device stores float16, `strict` gives the one that redoes a batch that
+  // overflows.
+  Encoder(const Device& device, const std::string& name, const StateDict& weights, std::function<Device()> strict = {});
+  ~Encoder();
+
+  // An untrained network under the same names, for tests and demonstrations.
+  static StateDict seeded_weights(const std::string& name, uint64_t seed);
+
+  int64_t width() const { return backbone_.late_channels(); }
+  const Device& device() const { return device_; }
+
+  // From uint8 [tiles, size, size, 3] to [tiles, width].
+  Tensor forward(const Tensor& rgb) const;
+
+  // What one worker thread needs to encode. A pipeline has a lane a CPU, each decoding tiles and then encoding them. On
+  // the CPU, lanes run side by side with one thread each, so no core waits for another. On a GPU they upload side by
+  // side and take turns to compute, so the card works while the others decode.
+  class Lane {
+   public:
+    Lane(const Encoder& encoder, int64_t tile_size);
+
+    int64_t capacity() const { return pixels_.dim(0); }                        // Tiles at a time.
+    uint8_t* pixels() const { return static_cast<uint8_t*>(staging_.get()); }  // To be filled with RGB tiles.
+    // Writes [tiles, width] values for the first `tiles` of them. A tile's result does not depend on its neighbours.
+    void encode(int64_t tiles, float* features);
+
+   private:
+    const Encoder& encoder_;
+    std::shared_ptr<Pool> pool_;
+    std::shared_ptr<void> staging_;
+    Tensor pixels_;
+  };
+
+ private:
+  const Encoder& strict_twin() const;
+
+  Device device_;
+  Backbone backbone_;
+  std::function<std::unique_ptr<Encoder>()> make_strict_;
+  mutable std::unique_ptr<Encoder> strict_;
+  mutable std::mutex turn_;
+};
+
+}  // namespace milgrad

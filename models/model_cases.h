@@ -1,0 +1,21 @@
+#pragma once
+
+#include "milgrad/engine/parameters.h"
+
+namespace milgrad {
+
+// A whole model at a reduced size with its recipe's loss, on seeded weights and inputs that are the same on every
+// device.
+struct ModelCase {
+  struct Instance {
+    std::vector<NamedTensor> parameters;
+    std::function<Tensor()> loss;  // With the same dropout masks and samples at each call.
+  };
+  std::string name;
+  std::function<Instance(const Device&)> make;
+};
+
+// `width` scales the layers. Gradient checks take 2; from 16 on, the fast paths of every back end are used.
+std::vector<ModelCase> model_cases(int64_t width);
+
+}  // namespace milgrad

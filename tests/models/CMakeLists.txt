@@ -1,0 +1,1 @@
+milgrad_test(models milgrad_models)
