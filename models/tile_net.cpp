@@ -47,26 +47,24 @@ Tensor TileNet::pooled_maps(const Tensor& rgb, Statistics statistics) const {
   return config_.attention ? concat({late, mean_pool(early, config_.cells)}, 1) : late;
 }
 
-TileNetOutput TileNet::forward(const Tensor& rgb, int64_t bags, Noise& noise, int64_t chunk) const {
-  require(config_.attention || bags == rgb.dim(0), "without attention, each tile is a bag");
+TileNetOutput TileNet::embed(const Tensor& rgb, Noise& noise, int64_t chunk) const {
   const Tensor maps =
       noise.training() && uses_batch_statistics()
           ? pooled_maps(rgb, Statistics::kBatch)
           : recompute([this](const Tensor& tiles) { return pooled_maps(tiles, Statistics::kRunning); }, rgb, chunk);
-  TileNetOutput output{.features = maps, .pooled = maps};
-  if (feature_) {
-    const int64_t late = feature_->weight.dim(1);
-    output.pooled = output.features = (*feature_)(to_storage(config_.attention ? slice(maps, 1, 0, late) : maps));
-    if (config_.attention) {
-      output.scores =
-          three_layers(attention_, slice(maps, 1, late, maps.dim(1) - late), noise.dropout(config_.dropout));
-      output.pooled = attention_pool(output.scores, output.features, config_.pooling, bags);
-    }
-  }
+  if (!config_.attention) return {.features = feature_ ? (*feature_)(to_storage(maps)) : maps};
+  const int64_t late = feature_->weight.dim(1);
+  return {.features = (*feature_)(to_storage(slice(maps, 1, 0, late))),
+          .scores = three_layers(attention_, slice(maps, 1, late, maps.dim(1) - late), noise.dropout(config_.dropout))};
+}
+
+TileNetOutput TileNet::classify(TileNetOutput tiles, int64_t bags, Noise& noise) const {
+  require(config_.attention || bags == tiles.features.dim(0), "without attention, each tile is a bag");
+  tiles.pooled = config_.attention ? attention_pool(tiles.scores, tiles.features, config_.pooling, bags) : tiles.features;
   const Tensor logits =
-      feature_ ? three_layers(classifier_, output.pooled, noise.dropout(config_.dropout)) : classifier_[0](maps);
-  output.logits = config_.classes == 2 ? concat({Tensor::full(rgb.device(), {bags, 1}, 0), logits}, 1) : logits;
-  return output;
+      feature_ ? three_layers(classifier_, tiles.pooled, noise.dropout(config_.dropout)) : classifier_[0](tiles.pooled);
+  tiles.logits = config_.classes == 2 ? concat({Tensor::full(logits.device(), {bags, 1}, 0), logits}, 1) : logits;
+  return tiles;
 }
 
 Tensor TileNetLoss::operator()(const TileNetOutput& output, const Tensor& labels) const {

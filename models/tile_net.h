@@ -32,7 +32,12 @@ class TileNet {
 
   // `rgb` is uint8 [tiles, size, size, 3], in `bags` equal runs; without attention a bag is one tile. With more than
   // `chunk` tiles, the backward pass computes the trunk again a chunk at a time, which gives the same gradients.
-  TileNetOutput forward(const Tensor& rgb, int64_t bags, Noise& noise, int64_t chunk = INT64_MAX) const;
+  TileNetOutput forward(const Tensor& rgb, int64_t bags, Noise& noise, int64_t chunk = INT64_MAX) const {
+    return classify(embed(rgb, noise, chunk), bags, noise);
+  }
+  // Its two halves: from pixels to features and scores, and from those to the rest.
+  TileNetOutput embed(const Tensor& rgb, Noise& noise, int64_t chunk = INT64_MAX) const;
+  TileNetOutput classify(TileNetOutput tiles, int64_t bags, Noise& noise) const;
 
   // Only the ResNet baseline normalises by its batch, and so can't be run in chunks. Under attention a ResNet keeps its
   // running statistics, since a batch of a few patients' tiles would leak from bag to bag.
