@@ -45,8 +45,8 @@ class TileFeed {
 
   std::mutex mutex_;
   std::condition_variable_any slot_freed_, batch_loaded_;
-  size_t taken_ = 0;             // Batches that next() has returned.
-  size_t batch_ = 0, tile_ = 0;  // The first tile that no thread has started.
+  size_t taken_ = 0;                   // Batches that next() has returned.
+  size_t batch_ = 0, tile_ = 0;        // The first tile that no thread has started.
   std::vector<std::jthread> workers_;  // Last, so that they stop before the rest goes.
 };
 

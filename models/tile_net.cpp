@@ -60,7 +60,8 @@ TileNetOutput TileNet::embed(const Tensor& rgb, Noise& noise, int64_t chunk) con
 
 TileNetOutput TileNet::classify(TileNetOutput tiles, int64_t bags, Noise& noise) const {
   require(config_.attention || bags == tiles.features.dim(0), "without attention, each tile is a bag");
-  tiles.pooled = config_.attention ? attention_pool(tiles.scores, tiles.features, config_.pooling, bags) : tiles.features;
+  tiles.pooled =
+      config_.attention ? attention_pool(tiles.scores, tiles.features, config_.pooling, bags) : tiles.features;
   const Tensor logits =
       feature_ ? three_layers(classifier_, tiles.pooled, noise.dropout(config_.dropout)) : classifier_[0](tiles.pooled);
   tiles.logits = config_.classes == 2 ? concat({Tensor::full(logits.device(), {bags, 1}, 0), logits}, 1) : logits;
