@@ -47,11 +47,20 @@ Tensor TileNet::pooled_maps(const Tensor& rgb, Statistics statistics) const {
   return config_.attention ? concat({late, mean_pool(early, config_.cells)}, 1) : late;
 }
 
+// The last tiles keep their activations. The backward pass takes them first, which makes room to compute the others
+// again.
+Tensor TileNet::chunked_maps(const Tensor& rgb, int64_t chunk) const {
+  const auto trunk = [this](const Tensor& tiles) { return pooled_maps(tiles, Statistics::kRunning); };
+  if (chunk >= rgb.dim(0)) return trunk(rgb);
+  const int64_t others = rgb.dim(0) - chunk, height = rgb.dim(1), width = rgb.dim(2);
+  // Two pieces at least, since recompute() would keep a single one.
+  const Tensor first = recompute(trunk, rgb.view({others, height, width, 3}), std::min(chunk, (others + 1) / 2));
+  return concat({first, trunk(rgb.view(others * height * width * 3, {chunk, height, width, 3}))}, 0);
+}
+
 TileNetOutput TileNet::embed(const Tensor& rgb, Noise& noise, int64_t chunk) const {
   const Tensor maps =
-      noise.training() && uses_batch_statistics()
-          ? pooled_maps(rgb, Statistics::kBatch)
-          : recompute([this](const Tensor& tiles) { return pooled_maps(tiles, Statistics::kRunning); }, rgb, chunk);
+      noise.training() && uses_batch_statistics() ? pooled_maps(rgb, Statistics::kBatch) : chunked_maps(rgb, chunk);
   if (!config_.attention) return {.features = feature_ ? (*feature_)(to_storage(maps)) : maps};
   const int64_t late = feature_->weight.dim(1);
   return {.features = (*feature_)(to_storage(slice(maps, 1, 0, late))),

@@ -30,8 +30,8 @@ class TileNet {
   TileNet(const Device& device, const TileNetConfig& config, uint64_t seed, const Parameters::Source& trunk = {},
           const Parameters::Source& head = {});
 
-  // `rgb` is uint8 [tiles, size, size, 3], in `bags` equal runs; without attention a bag is one tile. With more than
-  // `chunk` tiles, the backward pass computes the trunk again a chunk at a time, which gives the same gradients.
+  // `rgb` is uint8 [tiles, size, size, 3], in `bags` equal runs; without attention a bag is one tile. At most `chunk`
+  // tiles keep their activations. The backward pass computes the others' again, which gives the same gradients.
   TileNetOutput forward(const Tensor& rgb, int64_t bags, Noise& noise, int64_t chunk = INT64_MAX) const {
     return classify(embed(rgb, noise, chunk), bags, noise);
   }
@@ -48,6 +48,7 @@ class TileNet {
 
  private:
   Tensor pooled_maps(const Tensor& rgb, Statistics statistics) const;
+  Tensor chunked_maps(const Tensor& rgb, int64_t chunk) const;
 
   TileNetConfig config_;
   Parameters parameters_;

@@ -23,15 +23,15 @@ TileTraining TileTraining::of(TileRecipe recipe, const std::string& backbone, bo
 }
 
 int64_t chunk_within(double budget, const TileNet& net, int64_t tiles, int64_t tile_size) {
-  // Weights, gradients, two moments, the best epoch's weights, and a checkpoint's copy of weights and moments.
-  constexpr double kBytesAParameter = 8 * sizeof(float);
+  // Weights, gradients, two moments, the best epoch's weights, and the copies that a checkpoint makes.
+  constexpr double kBytesAParameter = 10 * sizeof(float);
   const std::string& name = net.config().backbone.name;
-  // The activations that the backward pass needs, and the largest gradient, for each pixel of a tile.
+  // The activations that the backward pass needs, and the largest gradient, for each pixel of a tile. Rounded up
+  // from measurements.
   const double values_a_pixel = name == "vgg19" ? 390 : name == "resnet50" ? 260 : 75;
   const double a_tile = values_a_pixel * tile_size * tile_size * size_of(net.parameters().device().info().storage);
   const double fitting = (budget - kBytesAParameter * net.parameters().trained_size()) / a_tile;
-  const double chunks = std::ceil(tiles / std::max(std::floor(fitting), 1.0));
-  return static_cast<int64_t>(std::ceil(tiles / chunks));
+  return static_cast<int64_t>(std::clamp<double>(fitting, 1, tiles));
 }
 
 }  // namespace milgrad

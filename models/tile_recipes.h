@@ -13,7 +13,7 @@ struct TileTraining {
   TileNetConfig net;
   TileNetLoss loss;
   BagDrawing bags;
-  UpdateRule rule = adam(2e-5, 1e-4);
+  UpdateRule rule = adam(5e-5, 1e-4);
   int epochs = 10;
   int patience = 10;
   uint64_t seed = 1;

@@ -116,6 +116,20 @@ TEST(TileTraining, TheBestEpochHasTheHighestPrecisionAndThenTheLowestLoss) {
   EXPECT_EQ(fit(TileNet(Device::cpu(), training.net, 1), training, noisy_tiles(), kSplit).size(), 3);
 }
 
+TEST(TileTraining, EveryChunkGivesTheSameGradients) {
+  const Device device = Device::reference();
+  const TileTraining training = small_training(TileRecipe::kAttentionContrastive);
+  const std::vector<TileBatch> batches = plan_epoch(kSplit.training, {.bag_size = 2, .bags_a_step = 3}, 0, Random(1));
+  const Tensor rgb = TileFeed(device, noisy_tiles(), batches).next();
+  const auto gradient = [&](int64_t chunk) {
+    const TileNet net(device, training.net, 1);
+    Noise noise(1);
+    backward(training.loss(net.forward(rgb, 3, noise, chunk), indices_of(device, batches[0].labels)));
+    return whole_gradient(net.parameters().trained());
+  };
+  for (const int64_t chunk : {1, 4, 5}) EXPECT_LE(relative_distance(gradient(chunk), gradient(6)), 1e-12) << chunk;
+}
+
 // The broken run is stopped again and again, in training and in validation, and has other loading threads.
 TEST(TileTraining, AResumedRunEndsBitIdentical) {
   const ScratchFolder folder;
