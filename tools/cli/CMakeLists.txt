@@ -1,0 +1,7 @@
+find_package(CLI11 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(milgrad ${sources})
+milgrad_expose_headers(milgrad PRIVATE)
+milgrad_warnings(milgrad)
+target_compile_options(milgrad PRIVATE -O1)  # Nothing here is hot, and CLI11 is slow to optimise.
+target_link_libraries(milgrad PRIVATE milgrad_report CLI11::CLI11)

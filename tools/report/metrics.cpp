@@ -106,6 +106,14 @@ std::vector<Ranking::Step> threshold_steps(const ScoredSlides& slides, int posit
 
 }  // namespace
 
+std::pair<double, double> mean_and_deviation(std::span<const double> values) {
+  const auto count = static_cast<double>(values.size());
+  double mean = 0, squares = 0;
+  for (const double value : values) mean += value / count;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return {mean, std::sqrt(squares / (count - 1))};
+}
+
 int predicted_class(std::span<const double> probabilities, double threshold) {
   if (probabilities.size() == 2) return probabilities[1] >= threshold ? 1 : 0;
   return static_cast<int>(std::ranges::max_element(probabilities) - probabilities.begin());

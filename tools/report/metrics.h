@@ -25,6 +25,9 @@ struct CurvePoint {
   double x, y, threshold;
 };
 
+// The deviation is the sample's, and NaN for a single value.
+std::pair<double, double> mean_and_deviation(std::span<const double> values);
+
 // Of two classes, the positive one if its probability reaches `threshold`; of more, the most probable.
 int predicted_class(std::span<const double> probabilities, double threshold);
 

@@ -11,9 +11,6 @@ constexpr double kScaleTolerance = 0.02, kMaxEnlargement = 1.25;
 constexpr int kMinTileSize = 8, kMaxTileSize = 4096, kMaxSourceSize = 8192, kBandRows = 8;
 
 Tiling make_tiling(const Slide& slide, int level, int size, double reduction) {
-  if (size < kMinTileSize || size > kMaxTileSize) {
-    fail<UsageError>("--tile-size must be from {} to {}, not {}", kMinTileSize, kMaxTileSize, size);
-  }
   require(size * reduction <= kMaxSourceSize,
           "{}: a tile would span {:.0f} pixels of level {}, over the limit of {}; lower --mpp or --tile-size",
           slide.path().string(), size * reduction, level, kMaxSourceSize);
@@ -31,8 +28,15 @@ Image source_buffer(const Tiling& tiling, int shrink) {
 
 }  // namespace
 
-Tiling tiling_at_mpp(const Slide& slide, double mpp, int size) {
+void check_tiling(double mpp, int size) {
   if (!(mpp > 0)) fail<UsageError>("--mpp must be positive, not {}", mpp);
+  if (size < kMinTileSize || size > kMaxTileSize) {
+    fail<UsageError>("--tile-size must be from {} to {}, not {}", kMinTileSize, kMaxTileSize, size);
+  }
+}
+
+Tiling tiling_at_mpp(const Slide& slide, double mpp, int size) {
+  check_tiling(mpp, size);
   const double downsample = mpp / slide.mpp();
   require(downsample * kMaxEnlargement >= 1, "{}: scanned at {:.4g} µm/px, too coarse for tiles at {:.4g}; raise --mpp",
           slide.path().string(), slide.mpp(), mpp);
@@ -46,6 +50,7 @@ Tiling tiling_at_mpp(const Slide& slide, double mpp, int size) {
 }
 
 Tiling tiling_at_level(const Slide& slide, int level, int size) {
+  check_tiling(slide.mpp(), size);
   require(level >= 0 && level < std::ssize(slide.levels()), "{}: no level {}; its levels are 0 to {}",
           slide.path().string(), level, slide.levels().size() - 1);
   return make_tiling(slide, level, size, 1);

@@ -19,6 +19,9 @@ struct Tiling {
   double mpp = 0;     // The tiles' actual µm/px.
 };
 
+// Throws UsageError for what no slide could give.
+void check_tiling(double mpp, int size);
+
 // A level within 2 % of `mpp` is used as it is. Otherwise the next finer one is reduced.
 Tiling tiling_at_mpp(const Slide& slide, double mpp, int size);
 Tiling tiling_at_level(const Slide& slide, int level, int size);

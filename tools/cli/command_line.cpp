@@ -1,0 +1,81 @@
+#include "milgrad/tools/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+namespace {
+
+template <class T>
+CLI::Option* bind_option(CLI::App& app, const std::string& name, T* target, const std::string& help) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return app.add_flag(name, *target, help);
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {  // CLI11 would read a path only up to a space.
+    return app
+        .add_option_function<std::string>(
+            name, [target](const std::string& text) { *target = text; }, help)
+        ->type_name("PATH");
+  } else if constexpr (std::is_same_v<T, std::vector<std::filesystem::path>>) {
+    const auto assign = [target](const std::vector<std::string>& texts) { target->assign(texts.begin(), texts.end()); };
+    return app.add_option_function<std::vector<std::string>>(name, assign, help)->type_name("PATH");
+  } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    return app.add_option(name, *target, help)->allow_extra_args(!name.starts_with('-'));
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+    return app.add_option(name, *target, help)->capture_default_str();
+  } else {
+    return app.add_option(name, *target, help);
+  }
+}
+
+}  // namespace
+
+CommandLine::CommandLine(std::string command, std::string summary, std::vector<std::string> arguments)
+    : command_("milgrad " + std::move(command)), summary_(std::move(summary)), arguments_(std::move(arguments)) {}
+
+void CommandLine::option(const std::string& name, Target target, const std::string& help) {
+  options_.push_back({name, target, help, heading_});
+}
+
+void CommandLine::required(const std::string& name, Target target, const std::string& help) {
+  options_.push_back({name, target, help, heading_, true});
+}
+
+void CommandLine::parse(const std::string& example) {
+  std::optional<int> threads;
+  group("Every command");
+  option("--device", &compute_.device, "auto, cpu, cuda or cuda:N");
+  option("--precision", &compute_.precision, "auto, fp32, int16 (CPU), fp16 or bf16 (GPU)");
+  option("--threads", &threads, "CPU threads [all that this process may use]");
+
+  CLI::App app(summary_, command_);
+  app.footer("Example:\n  " + example);
+  app.get_formatter()->column_width(34);
+  std::vector<CLI::Option*> bound;
+  for (const Option& option : options_) {
+    bound.push_back(
+        std::visit([&](auto* target) { return bind_option(app, option.name, target, option.help); }, option.target));
+    bound.back()->required(option.required)->group(option.heading);
+  }
+  app.set_config("--config", "", "A file of options, a line each: tile-size = 224")->group(heading_);
+  app.allow_config_extras(false);
+  try {
+    app.parse(std::vector<std::string>(arguments_.rbegin(), arguments_.rend()));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app.help());
+    throw HelpShown();
+  } catch (const CLI::ParseError& error) {
+    fail<UsageError>("{}; see {} --help", error.what(), command_);
+  }
+  for (size_t i = 0; i < options_.size(); ++i) options_[i].given = bound[i]->count() > 0;
+  if (threads && (*threads < 1 || *threads > 1024)) fail<UsageError>("--threads must be from 1 to 1024");
+  if (threads) set_cpu_threads(*threads);
+}
+
+void CommandLine::refuse_group(const std::string& heading, const std::string& why) const {
+  for (const Option& option : options_) {
+    if (option.given && option.heading == heading) fail<UsageError>("{} {}", option.name, why);
+  }
+}
+
+}  // namespace milgrad

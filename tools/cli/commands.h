@@ -1,0 +1,18 @@
+#pragma once
+
+#include "milgrad/tools/cli/command_line.h"
+
+// Each declares its options, parses them, does its job and returns the exit code.
+namespace milgrad {
+
+int extract_command(CommandLine& line, const Monitor& monitor);
+int train_command(CommandLine& line, const Monitor& monitor);
+int predict_command(CommandLine& line, const Monitor& monitor);
+int evaluate_command(CommandLine& line, const Monitor& monitor);
+int mixed_table_command(CommandLine& line, const Monitor& monitor);
+int fetch_weights_command(CommandLine& line, const Monitor& monitor);
+int convert_weights_command(CommandLine& line, const Monitor& monitor);
+int inspect_weights_command(CommandLine& line, const Monitor& monitor);
+int demo_command(CommandLine& line, const Monitor& monitor);
+
+}  // namespace milgrad

@@ -1,0 +1,20 @@
+#include "milgrad/tools/cohort/extract.h"
+
+#include "milgrad/tools/cli/commands.h"
+#include "milgrad/tools/cli/shared_options.h"
+
+namespace milgrad {
+
+int extract_command(CommandLine& line, const Monitor& monitor) {
+  ExtractOptions options;
+  line.required("slides", &options.slides, "Slides, or folders of them");
+  line.required("--out", &options.out, "The folder to write. The same command again resumes in it");
+  line.option("--overwrite", &options.overwrite, "Redo slides that have features there");
+  add_encoder_options(line, options.encoder);
+  add_cutting_options(line, options.cutting);
+  line.parse("milgrad extract slides --out features --mpp 0.5 --tile-size 256");
+  options.compute = line.compute();
+  return extract_features(options, monitor) == 0 ? 0 : 1;
+}
+
+}  // namespace milgrad

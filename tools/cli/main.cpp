@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cli/commands.h"
+#include "milgrad/tools/cli/console.h"
+
+namespace milgrad {
+namespace {
+
+struct Command {
+  std::string_view name;  // One word or two.
+  const char* summary;
+  int (*run)(CommandLine&, const Monitor&);
+};
+
+constexpr Command kCommands[] = {
+    {"extract", "Turn slides into feature files", extract_command},
+    {"train", "Train a model, with folds by patient", train_command},
+    {"predict", "Give slides their probabilities, tile scores and heatmaps", predict_command},
+    {"evaluate", "Score what predict wrote against labels and annotations", evaluate_command},
+    {"table mixed-supervision", "Train and print Table 1 of Tourniaire et al. 2021", mixed_table_command},
+    {"weights fetch", "Download weights into the cache", fetch_weights_command},
+    {"weights convert", "Write weights in another container, under milgrad's or CLAM's names", convert_weights_command},
+    {"weights inspect", "List the tensors and metadata of weights or a model", inspect_weights_command},
+    {"demo", "Run the whole job on generated slides", demo_command},
+};
+
+std::string overview() {
+  std::string text =
+      "Attention-based multiple-instance learning on whole-slide images\nUsage: milgrad COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands) text += fmt::format("  {:<26}{}\n", command.name, command.summary);
+  return text + "\nEach command has --help. Example:\n  milgrad demo --out demo\n";
+}
+
+int dispatch(const std::vector<std::string>& words, const Monitor& monitor) {
+  std::string name;
+  for (size_t used = 1; used <= std::min<size_t>(words.size(), 2); ++used) {
+    name += (used == 1 ? "" : " ") + words[used - 1];
+    const Command* command = std::ranges::find(kCommands, name, &Command::name);
+    if (command == std::end(kCommands)) continue;
+    CommandLine line(name, command->summary, {words.begin() + used, words.end()});
+    return command->run(line, monitor);
+  }
+  if (name == "--version") {
+    fmt::print("milgrad {}\n", MILGRAD_VERSION);
+  } else if (name.ends_with("--help") || name.ends_with("-h")) {
+    fmt::print("{}", overview());
+  } else {
+    fail<UsageError>("{}\n\n{}", name.empty() ? "give a command" : "'" + name + "' is not a command", overview());
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace milgrad
+
+int main(int argc, char** argv) {
+  milgrad::Console console;
+  const auto report = [&](const char* message, int code) {
+    console.end_line();
+    std::fprintf(stderr, "milgrad: %s\n", message);
+    return code;
+  };
+  try {
+    return milgrad::dispatch({argv + 1, argv + argc}, console.monitor());
+  } catch (const milgrad::CommandLine::HelpShown&) {
+    return 0;
+  } catch (const milgrad::UsageError& error) {
+    return report(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", 1);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}

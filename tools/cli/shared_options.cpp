@@ -1,0 +1,86 @@
+#include "milgrad/tools/cli/shared_options.h"
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+
+void add_encoder_options(CommandLine& line, EncoderOptions& options) {
+  line.option("--encoder", &options.name, "resnet50 or resnet18 [the model's, else resnet50]");
+  line.option("--weights", &options.weights, "A hub name or a file [the model's, else timm/<encoder>.tv_in1k]");
+}
+
+void add_tiling_options(CommandLine& line, TilingOptions& options) {
+  line.option("--mpp", &options.mpp, "The tiles' microns per pixel [the model's, else 0.5]");
+  line.option("--level", &options.level, "Cut tiles from this level of the slide instead");
+  line.option("--tile-size", &options.size, "A tile's side in pixels [the model's, else 256]");
+}
+
+void add_scale_options(CommandLine& line, ScaleOptions& options) {
+  line.option("--slide-mpp", &options.slide_mpp, "Microns per pixel of slides that don't give theirs");
+  line.option("--mpp-table", &options.mpp_table, "A table of slide_id and mpp, which overrides the slides");
+}
+
+void add_coordinates_option(CommandLine& line, ScaleOptions& options) {
+  line.option("--coordinates", &options.coordinates, "pixels or microns, for feature files that don't say");
+}
+
+void add_group_option(CommandLine& line, std::vector<std::string>& groups) {
+  line.option("--group", &groups, "NAME=inside|cutout|ignore: what an annotation group means");
+}
+
+void add_cutting_options(CommandLine& line, CuttingOptions& options) {
+  add_tiling_options(line, options.tiling);
+  add_scale_options(line, options.scale);
+  line.option("--roi", &options.roi, "A folder of annotations: tiles are cut inside them only");
+  add_group_option(line, options.groups);
+}
+
+void add_annotation_options(CommandLine& line, AnnotationOptions& options) {
+  line.option("--annotations", &options.folder, "A folder of tumour outlines: ASAP, ImageScope or QuPath");
+  add_group_option(line, options.groups);
+  line.option("--partly-annotated", &options.partly_annotated, "A file of slide ids whose outlines are not to be used");
+}
+
+void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping) {
+  line.group("Labels");
+  line.option("--labels", &options.table, "CSV, TSV or xlsx: slide_id, label, and perhaps case_id, site and split");
+  line.option("--label-column", &options.column, "The labels' column [label]");
+  line.option("--map", &mapping, "LABEL=CLASS renames or merges; LABEL= leaves out; * is every other label");
+  line.option("--slide-table", &options.slide_table, "Each slide's patient, if --labels has a row a patient");
+  line.option("--split-file", &options.split_file, "CLAM's splits_N.csv or splits_N_bool.csv");
+}
+
+void finish_label_options(LabelOptions& options, const std::vector<std::string>& mapping) {
+  for (const std::string& rule : mapping) {
+    const size_t equals = rule.rfind('=');
+    if (equals == std::string::npos) fail<UsageError>("--map \"{}\" should be LABEL=CLASS", rule);
+    options.classes[rule.substr(0, equals)] = rule.substr(equals + 1);
+  }
+}
+
+void add_training_options(CommandLine& line, TrainOptions& options) {
+  line.group("Training");
+  line.required("--out", &options.out, "The folder to write. The same command again resumes in it");
+  line.option("--overwrite", &options.overwrite, "Discard the work that is there");
+  line.option("--positive", &options.positive, "The positive one of two classes");
+  line.option("--folds", &options.folds, "1 is a single split that validates on a fifth");
+  line.option("--site-folds", &options.site_folds, "Keep each site within one fold");
+  line.option("--seed", &options.seed, "Of folds, first weights, order and dropout");
+  line.option("--epochs", &options.epochs, "The most epochs [the recipe's]");
+  line.option("--patience", &options.patience, "Stop after this many epochs without a better validation score");
+  line.option("--rate", &options.rate, "The learning rate [the recipe's]");
+  line.option("--weight-decay", &options.weight_decay, "[the recipe's]");
+  line.option("--dropout", &options.dropout, "[the recipe's]");
+  line.option("--as-published", &options.as_published, "Follow the paper where our defaults differ");
+}
+
+void add_clam_options(CommandLine& line, ClamRunOptions& options) {
+  line.option("--ranked-tiles", &options.losses.ranked, "B: tiles taken from each end of the attention ranking");
+  line.option("--sampled-tiles", &options.losses.sampled, "K: the most tiles drawn from each side of an annotation");
+  line.option("--coverage", &options.coverage, "The share of a tile that makes it tumour; at 0 its centre decides");
+  line.option("--big", &options.big, "384 attention units instead of 256");
+  line.option("--balanced", &options.balanced, "Draw every class equally often");
+  add_coordinates_option(line, options.scale);
+}
+
+}  // namespace milgrad

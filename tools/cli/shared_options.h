@@ -1,0 +1,26 @@
+#pragma once
+
+#include "milgrad/tools/cli/command_line.h"
+#include "milgrad/tools/cohort/slide_encoder.h"
+#include "milgrad/tools/report/clam_run.h"
+
+// The options that several commands have.
+namespace milgrad {
+
+void add_encoder_options(CommandLine& line, EncoderOptions& options);
+void add_tiling_options(CommandLine& line, TilingOptions& options);
+void add_scale_options(CommandLine& line, ScaleOptions& options);
+void add_coordinates_option(CommandLine& line, ScaleOptions& options);
+void add_group_option(CommandLine& line, std::vector<std::string>& groups);
+void add_cutting_options(CommandLine& line, CuttingOptions& options);
+void add_annotation_options(CommandLine& line, AnnotationOptions& options);
+
+// After parsing, finish_label_options() turns the text of --map into LabelOptions::classes.
+void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping);
+void finish_label_options(LabelOptions& options, const std::vector<std::string>& mapping);
+
+// These leave out what a paper's table varies from row to row.
+void add_training_options(CommandLine& line, TrainOptions& options);
+void add_clam_options(CommandLine& line, ClamRunOptions& options);
+
+}  // namespace milgrad

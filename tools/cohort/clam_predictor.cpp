@@ -1,0 +1,121 @@
+#include "milgrad/tools/cohort/clam_predictor.h"
+
+#include <algorithm>
+
+#include "milgrad/engine/profiler.h"
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+
+ClamPredictor::ClamPredictor(const Model& model, PredictorOptions options, const Monitor& monitor)
+    : info_(model.info),
+      options_(std::move(options)),
+      monitor_(monitor),
+      scales_(options_.cutting.scale),
+      compute_(options_.compute, Work::kHead, monitor) {
+  for (int member = 0; member < model.members(); ++member) {
+    const ClamConfig& config =
+        members_.emplace_back(Clam::load(compute_.device(), model.weights, Model::member_prefix(member))).config();
+    require(config.classes == std::ssize(info_.classes), "{}: names {} classes, and its network has {}",
+            model.weights.source, info_.classes.size(), config.classes);
+  }
+}
+
+Tensor ClamPredictor::make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const {
+  const Shape shape{tiles, members_[0].config().inputs};
+  const size_t count = element_count(shape);
+  const std::shared_ptr<void> memory = allocate_host(count * sizeof(float));
+  const std::span values(static_cast<float*>(memory.get()), count);
+  fill(values);
+  const Device& device = compute_.device();
+  return device.info().on_host ? Tensor::wrap(device, shape, DType::kF32, memory) : Tensor::from(device, shape, values);
+}
+
+SlideScores ClamPredictor::score(const Tensor& bag, int member) const {
+  const profiler::Span stage("score bag");
+  BagScores scores = members_.at(member).score(bag);
+  require(std::ranges::all_of(scores.probabilities, [](double p) { return std::isfinite(p); }),
+          "the features are too large for the model: its output is not finite");
+  if (!info_.tile_head) scores.tile_probability.clear();
+  return {std::move(scores.probabilities), bag.dim(0), std::move(scores.attention), std::move(scores.evidence),
+          std::move(scores.tile_probability)};
+}
+
+SlideScores ClamPredictor::score(const Tensor& bag) const {
+  std::vector<SlideScores> scores(members_.size());
+  for (int member = 0; member < std::ssize(members_); ++member) scores[member] = score(bag, member);
+  return mean_scores(scores);
+}
+
+void ClamPredictor::note_once(const std::string& line) {
+  if (noted_.insert(line).second) monitor_.note(line);
+}
+
+void ClamPredictor::check(const FeatureHeader& header, const std::string& source) {
+  require(header.tiles > 0, "{}: has no tissue tiles", source);
+  const std::optional<std::string> unchecked = check_identity(info_.identity, header.identity, source);
+  require(header.width == members_[0].config().inputs, "{}: has {} features a tile, and the model takes {}", source,
+          header.width, members_[0].config().inputs);
+  if (unchecked) note_once(*unchecked);
+}
+
+SlideScores ClamPredictor::score_file(const InputFile& input) {
+  const FeatureHeader header = read_feature_header(input.path);
+  check(header, input.path);
+  SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) { read_features(input.path, out); }));
+  try {
+    scores.layout = scales_.read_layout(input, header);
+  } catch (const Error& error) {
+    monitor_.note(fmt::format("no heatmap: {}", error.what()));
+  }
+  return scores;
+}
+
+void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
+  const TilingOptions& tiling = options_.cutting.tiling;
+  if (options_.encoder.name.empty() || options_.encoder.weights.empty() || !tiling.size ||
+      !(tiling.mpp || tiling.level)) {
+    fail<UsageError>(
+        "the model doesn't say how its features were made; to predict from slides, state --encoder, "
+        "--weights, --tile-size, and --mpp or --level");
+  }
+  const SlideCutter cutter(options_.cutting);
+  SlideEncoder encoder(options_.encoder, cutter.tile_size(), options_.compute, monitor_);
+  check_identity(info_.identity, {encoder.options().name, encoder.weights_hash(), 0, cutter.tile_size()},
+                 "cannot use this encoder for the model");
+
+  const auto consume = [&](size_t i, const CutSlide& cut, const auto& produce) {
+    const FeatureHeader header = encoder.header(cut);
+    check(header, slides[i].path);
+    SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) {
+      produce([next = out.begin()](auto features, auto) mutable { next = std::ranges::copy(features, next).out; });
+    }));
+    scores.layout = TileLayout::of(header, cut.tiles);
+    sink.scored(slides[i].id, scores);
+  };
+  encoder.run(slides, {[&](size_t i) { return cutter.cut(slides[i]); }, consume,
+                       [&](size_t i, const std::string& reason) { sink.failed(slides[i].id, reason); }});
+}
+
+void ClamPredictor::predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) {
+  std::vector<InputFile> slides, files;
+  for (const InputFile& input : list_inputs(files_or_folders))
+    (input.kind == InputKind::kSlide ? slides : files).push_back(input);
+  if (!files.empty() && !options_.cutting.roi.empty())
+    fail<UsageError>("--roi is for slides, and {} holds features", files[0].path.string());
+  if (!slides.empty()) predict_slides(slides, sink);
+  if (files.empty()) return;
+  if (options_.compute.device == "auto") note_once("device: CPU (fp32): a MIL head is too small to start a GPU for");
+  for (int64_t done = 0; const InputFile& input : files) {
+    monitor_.progress({"predict", 1.0 * done / files.size(), done, "slides"});
+    try {
+      sink.scored(input.id, score_file(input));
+    } catch (const std::runtime_error& error) {
+      sink.failed(input.id, error.what());
+    }
+    ++done;
+  }
+  monitor_.progress({"predict", 1, std::ssize(files), "slides"});
+}
+
+}  // namespace milgrad

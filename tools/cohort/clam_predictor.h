@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+
+#include "milgrad/models/clam.h"
+#include "milgrad/tools/cohort/predictor.h"
+
+namespace milgrad {
+
+// The one path from features to scores, for training's figures and for prediction alike.
+class ClamPredictor : public Predictor {
+ public:
+  ClamPredictor(const Model& model, PredictorOptions options, const Monitor& monitor);
+
+  // Slides and feature files.
+  void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override;
+
+  // A float32 bag [tiles, width] that `fill` writes.
+  Tensor make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const;
+  SlideScores score(const Tensor& bag, int member) const;
+  SlideScores score(const Tensor& bag) const;  // By the ensemble.
+
+ private:
+  void check(const FeatureHeader& header, const std::string& source);
+  void note_once(const std::string& line);
+  SlideScores score_file(const InputFile& input);
+  void predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink);
+
+  ModelInfo info_;
+  PredictorOptions options_;
+  const Monitor& monitor_;
+  SlideScales scales_;
+  Compute compute_;
+  std::vector<Clam> members_;
+  std::set<std::string> noted_;
+};
+
+}  // namespace milgrad

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/cohort/inputs.h"
+#include "milgrad/tools/slide/slide.h"
+
+namespace milgrad {
+
+// The user's word on what files leave open.
+struct ScaleOptions {
+  std::optional<double> slide_mpp;  // For slides that give none.
+  std::filesystem::path mpp_table;  // slide_id,mpp. It overrides the slides.
+  std::string coordinates;          // "pixels" or "microns", for feature files that don't say.
+};
+
+// Where a bag's tiles lie on their slide.
+struct TileLayout {
+  std::vector<Point> corners;  // Empty if unknown.
+  double extent = 0;           // A tile's side in level-0 pixels.
+  double slide_mpp = 0;        // 0 if unknown.
+  Point bounds;                // QuPath's origin.
+  Point slide_size;
+  std::filesystem::path slide_path;
+
+  static TileLayout of(const FeatureHeader& header, std::vector<Point> corners);
+};
+
+class SlideScales {
+ public:
+  explicit SlideScales(ScaleOptions options);
+
+  SlideOptions of(const std::string& slide_id) const;
+  // Fails, saying what is missing, if the file's tiles can't be placed.
+  TileLayout read_layout(const InputFile& features, FeatureHeader header) const;
+
+ private:
+  ScaleOptions options_;
+  std::vector<double> table_mpps_;
+  std::optional<IdIndex> table_ids_;
+};
+
+}  // namespace milgrad

@@ -1,0 +1,20 @@
+#include "milgrad/tools/cohort/predictor.h"
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/clam_predictor.h"
+
+namespace milgrad {
+
+std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions options, const Monitor& monitor) {
+  const ModelInfo& info = model.info;
+  TilingOptions& tiling = options.cutting.tiling;
+  if (!tiling.mpp && !tiling.level) tiling = {info.tiling.mpp, info.tiling.level, tiling.size};
+  if (!tiling.size) tiling.size = info.tiling.size;
+  if (options.encoder.name.empty()) options.encoder.name = info.identity.encoder;
+  if (options.encoder.weights.empty()) options.encoder.weights = info.encoder_weights;
+
+  if (info.architecture == "clam") return std::make_unique<ClamPredictor>(model, std::move(options), monitor);
+  fail("{}: this milgrad doesn't know the architecture '{}'", model.weights.source, info.architecture);
+}
+
+}  // namespace milgrad

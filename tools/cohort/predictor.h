@@ -1,0 +1,32 @@
+#pragma once
+
+#include "milgrad/tools/cohort/model_file.h"
+#include "milgrad/tools/cohort/scores.h"
+#include "milgrad/tools/cohort/slide_encoder.h"
+
+namespace milgrad {
+
+// What is unset follows the model. What is set must agree with it.
+struct PredictorOptions {
+  EncoderOptions encoder;
+  CuttingOptions cutting;
+  ComputeOptions compute;
+};
+
+// Every input ends in `scored` returning or in `failed`, on the calling thread.
+struct PredictionSink {
+  std::function<void(const std::string& slide_id, const SlideScores& scores)> scored;
+  std::function<void(const std::string& slide_id, const std::string& reason)> failed;
+};
+
+// A model made ready to run: one implementation for each architecture.
+class Predictor {
+ public:
+  virtual ~Predictor() = default;
+  virtual void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) = 0;
+};
+
+// `monitor` must outlive it.
+std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions options, const Monitor& monitor);
+
+}  // namespace milgrad

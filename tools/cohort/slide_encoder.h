@@ -1,0 +1,47 @@
+#pragma once
+
+#include "milgrad/models/encoder.h"
+#include "milgrad/tools/cohort/compute.h"
+#include "milgrad/tools/cohort/cutting.h"
+
+namespace milgrad {
+
+struct EncoderOptions {
+  std::string name;     // resnet50 if empty.
+  std::string weights;  // A hub name or a file. If empty, the encoder's ImageNet weights from torchvision.
+};
+
+// What to do with a list of slides. Each of them ends in `consume` returning or in `failed`, in the list's order.
+struct SlideSteps {
+  // On any thread, several at once.
+  std::function<CutSlide(size_t slide)> open;
+  // `produce` passes on all of the slide's features, in order, as they come.
+  std::function<void(size_t slide, const CutSlide& cut, const std::function<void(const AppendTiles&)>& produce)>
+      consume;
+  std::function<void(size_t slide, const std::string& reason)> failed;
+};
+
+// From slides to features, with a worker for each of cpu_threads(). Workers open the coming slides and encode the
+// current ones in the same pool, so none waits between slides. The calling thread takes their results.
+class SlideEncoder {
+ public:
+  SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute, const Monitor& monitor);
+
+  void run(const std::vector<InputFile>& slides, const SlideSteps& steps);
+
+  const EncoderOptions& options() const { return options_; }  // With the defaults filled in.
+  const std::string& weights_hash() const { return weights_hash_; }
+  Precision precision() const { return compute_.device().info().precision; }
+  int64_t width() const { return encoder_->width(); }
+  FeatureHeader header(const CutSlide& cut) const;
+
+ private:
+  EncoderOptions options_;
+  const Monitor& monitor_;
+  Compute compute_;
+  std::string weights_hash_;
+  std::unique_ptr<Encoder> encoder_;
+  std::vector<Encoder::Lane> lanes_;
+};
+
+}  // namespace milgrad

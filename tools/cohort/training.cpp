@@ -1,0 +1,67 @@
+#include "milgrad/tools/cohort/training.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/text.h"
+
+namespace milgrad {
+namespace {
+
+void check_training_options(const TrainOptions& options) {
+  if (options.epochs.value_or(1) < 1) fail<UsageError>("--epochs must be 1 or more");
+  if (options.patience.value_or(1) < 1) fail<UsageError>("--patience must be 1 or more");
+  if (!(options.rate.value_or(1) > 0)) fail<UsageError>("--rate must be positive");
+  if (!(options.weight_decay.value_or(0) >= 0)) fail<UsageError>("--weight-decay must be 0 or more");
+  if (!(options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1))
+    fail<UsageError>("--dropout must be at least 0 and under 1");
+}
+
+}  // namespace
+
+std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
+                             const Monitor& monitor) {
+  check_training_options(options);
+  for (const std::string& note : cohort.notes) monitor.note(note);
+  use_classes(cohort, positive_last(cohort.classes, options.positive));
+  std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed,
+                                       options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients);
+  for (const std::string& shortcut : audit_shortcuts(cohort, tiles))
+    monitor.note(cohort.notes.emplace_back("warning: " + shortcut));
+
+  std::vector<std::string> sizes(cohort.classes.size());
+  for (int c = 0; c < std::ssize(sizes); ++c)
+    sizes[c] = fmt::format("{} {}", std::ranges::count(cohort.slides, c, &LabelledSlide::label), cohort.classes[c]);
+  monitor.note(fmt::format("slides: {}; {} of them for testing; folds: {}", listed(sizes),
+                           std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset), folds.size()));
+  return folds;
+}
+
+Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds) {
+  std::string slides;
+  for (const LabelledSlide& slide : cohort.slides) {
+    slides += fmt::format("{}\n{}\n{}\n{} {}\n", slide.input.id, slide.patient, cohort.classes[slide.label],
+                          slide.label, static_cast<int>(slide.subset));
+  }
+  for (const Fold& fold : folds) {
+    for (const size_t slide : fold.validation) slides += fmt::format("{} ", slide);
+    slides += "\n";
+  }
+  const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : ""; };
+  return {{"command", "train"},
+          {"version", MILGRAD_VERSION},
+          {"--recipe", options.recipe},
+          {"--folds", std::to_string(folds.size())},
+          {"--site-folds", fmt::format("{}", options.site_folds)},
+          {"--seed", std::to_string(options.seed)},
+          {"--epochs", text(options.epochs)},
+          {"--patience", text(options.patience)},
+          {"--rate", text(options.rate)},
+          {"--weight-decay", text(options.weight_decay)},
+          {"--dropout", text(options.dropout)},
+          {"--as-published", fmt::format("{}", options.as_published)},
+          {"slides and labels", digest(slides)}};
+}
+
+}  // namespace milgrad

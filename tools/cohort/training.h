@@ -1,0 +1,33 @@
+#pragma once
+
+#include "milgrad/tools/cohort/compute.h"
+#include "milgrad/tools/cohort/settings.h"
+#include "milgrad/tools/cohort/splits.h"
+
+namespace milgrad {
+
+// What every kind of training takes. What is unset follows the recipe.
+struct TrainOptions {
+  std::filesystem::path out;
+  LabelOptions labels;
+  std::string recipe;
+  std::string positive;
+  int folds = 5;
+  bool site_folds = false;
+  uint64_t seed = 1;
+  std::optional<int> epochs, patience;
+  std::optional<double> rate, weight_decay, dropout;
+  bool as_published = false;
+  bool overwrite = false;
+  ComputeOptions compute;
+};
+
+// Checks the options, puts the positive class last, splits the cohort and audits it. `tiles` holds each slide's bag
+// size, or nothing. What the user should know is noted and added to the cohort's notes.
+std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
+                             const Monitor& monitor);
+
+// The options that a resumed run must share, and a digest of the slides, labels and folds.
+Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds);
+
+}  // namespace milgrad

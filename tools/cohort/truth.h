@@ -1,0 +1,22 @@
+#pragma once
+
+#include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/cohort/layout.h"
+#include "milgrad/tools/cohort/monitor.h"
+#include "milgrad/tools/slide/region.h"
+
+namespace milgrad {
+
+struct AnnotationOptions {
+  std::filesystem::path folder;
+  std::vector<std::string> groups;         // NAME=inside|cutout|ignore
+  std::filesystem::path partly_annotated;  // Optional: a file of slide ids, whose outlines are not to be trusted.
+};
+
+// The tumour of each of the cohort's slides: empty for a negative slide, and nothing where it is unknown. The notes
+// account for every annotation that is not used. Without a folder, all are unknown.
+std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, const Cohort& cohort,
+                                                const std::function<Point(size_t slide)>& bounds_of,
+                                                const Monitor& monitor);
+
+}  // namespace milgrad

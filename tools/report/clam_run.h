@@ -1,0 +1,26 @@
+#pragma once
+
+#include "milgrad/models/clam_recipes.h"
+#include "milgrad/tools/cohort/training.h"
+#include "milgrad/tools/cohort/truth.h"
+#include "milgrad/tools/report/results.h"
+
+namespace milgrad {
+
+// What training on feature files takes besides TrainOptions.
+struct ClamRunOptions {
+  std::filesystem::path features;
+  ScaleOptions scale;
+  AnnotationOptions annotations;
+  double coverage = 0;  // The share of a tile that makes it tumour. At 0 its centre decides.
+  double annotated_share = 1;
+  bool phase_one_only = false;
+  ClamLossOptions losses;
+  bool big = false;
+  bool balanced = false;
+};
+
+// Trains a head for each fold, or resumes doing so, and writes the run's folder.
+MetricsFile train_on_features(TrainOptions options, const ClamRunOptions& clam, const Monitor& monitor);
+
+}  // namespace milgrad

@@ -1,0 +1,94 @@
+#include "milgrad/tools/report/paper_table.h"
+
+#include <algorithm>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+using ReadFigure = double (*)(const MetricsFile& run, const std::string& pointer);
+
+double of_best_fold(const MetricsFile& run, const std::string& pointer) {
+  return run.number(fmt::format("/folds/{}{}", run.number("/best_fold") - 1, pointer));
+}
+
+double mean_over_folds(const MetricsFile& run, const std::string& pointer) {
+  std::vector<double> values;
+  while (run.number(fmt::format("/folds/{}/fold", values.size())) > 0)
+    values.push_back(run.number(fmt::format("/folds/{}{}", values.size(), pointer)));
+  return mean_and_deviation(values).first;
+}
+
+double of_model(const MetricsFile& run, const std::string& pointer) { return run.number(pointer); }
+
+std::string paper_cell(const PaperRow& row, ReadFigure read, const std::string& figure) {
+  std::vector<double> values(row.runs.size());
+  std::ranges::transform(row.runs, values.begin(),
+                         [&](const auto& run) { return read(run, "/test/" + figure + "/value"); });
+  const auto [mean, deviation] = mean_and_deviation(values);
+  if (std::isnan(mean)) return "–";
+  return values.size() == 1 ? fmt::format("{:.3f}", mean) : fmt::format("{:.3f} ± {:.3f}", mean, deviation);
+}
+
+}  // namespace
+
+std::string format_paper_table(const std::vector<PaperRow>& rows, const std::vector<std::string>& figures) {
+  std::string text;
+  for (const auto& [title, read] : {std::pair<const char*, ReadFigure>{"fold best on validation", of_best_fold},
+                                    {"mean over folds", mean_over_folds},
+                                    {"deployed model", of_model}}) {
+    text += fmt::format("{}| {} |", text.empty() ? "" : "\n", title);
+    for (const std::string& figure : figures) text += fmt::format(" {} |", figure);
+    text += "\n|";
+    for (size_t i = 0; i <= figures.size(); ++i) text += " --- |";
+    for (const PaperRow& row : rows) {
+      text += fmt::format("\n| {} |", row.name);
+      for (const std::string& figure : figures) text += fmt::format(" {} |", paper_cell(row, read, figure));
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOptions& clam, int seeds, bool more,
+                                    const Monitor& monitor) {
+  if (seeds < 1) fail<UsageError>("--seeds must be 1 or more");
+  const Cohort cohort = read_cohort(options.labels, list_inputs({clam.features}, InputKind::kFeatures));
+  require(std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset) > 0,
+          "{}: the table is of a test set, and no slide's split is 'test'", options.labels.table.string());
+  struct Method {
+    const char *name, *folder, *recipe;
+    double share;
+    bool phase_one_only = false;
+  };
+  std::vector<Method> methods = {{"CLAM", "clam", "clam-mb", 1},
+                                 {"mixed, 0 %", "mixed-0", "clam-mixed", 0},
+                                 {"mixed, 10 %", "mixed-10", "clam-mixed", 0.1},
+                                 {"mixed, 50 %", "mixed-50", "clam-mixed", 0.5},
+                                 {"mixed, 80 %", "mixed-80", "clam-mixed", 0.8}};
+  if (more) {
+    methods.push_back({"phase 1 alone, 80 %", "phase-one-80", "clam-mixed", 0.8, true});
+    methods.push_back({"MS-CLAM, 80 %", "ms-clam-80", "ms-clam", 0.8});
+  }
+  std::vector<PaperRow> rows;
+  for (const Method& method : methods) {
+    PaperRow& row = rows.emplace_back(PaperRow{method.name});
+    ClamRunOptions variant = clam;
+    variant.annotated_share = method.share;
+    variant.phase_one_only = method.phase_one_only;
+    if (&method == methods.data()) variant.coverage = 0;  // Plain CLAM labels no tiles.
+    for (TrainOptions run = options; run.seed - options.seed < static_cast<uint64_t>(seeds); ++run.seed) {
+      run.recipe = method.recipe;
+      run.out = options.out / fmt::format("{}-seed{}", method.folder, run.seed);
+      monitor.note(fmt::format("{}, seed {}", method.name, run.seed));
+      row.runs.push_back(train_on_features(run, variant, monitor));
+    }
+  }
+  std::string table = format_paper_table(rows, {"auc", "f1", "dice", "tile_specificity", "froc"});
+  write_whole(options.out / "table.md", table);
+  return table;
+}
+
+}  // namespace milgrad

@@ -1,0 +1,92 @@
+#include "milgrad/tools/report/predict.h"
+
+#include <algorithm>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/splits.h"
+#include "milgrad/tools/cohort/status.h"
+#include "milgrad/tools/report/predictions.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+void name_classes(ModelInfo& model, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  if (!model.recipe.empty()) fail<UsageError>("--class-name is for CLAM's checkpoints; this model names its classes");
+  if (names.size() != model.classes.size())
+    fail<UsageError>("give --class-name {} times, once for each of the model's classes", model.classes.size());
+  model.classes = names;
+}
+
+void keep_test_slides(Cohort& cohort) {
+  if (std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset) == 0) return;
+  refuse_leaks(cohort);
+  const size_t others =
+      std::erase_if(cohort.slides, [](const LabelledSlide& slide) { return slide.subset != Subset::kTest; });
+  if (others > 0) cohort.notes.push_back(fmt::format("left out, slides that are not in the test set: {}", others));
+}
+
+}  // namespace
+
+int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
+  Model model = load_model(options.model);
+  name_classes(model.info, options.class_names);
+  const std::unique_ptr<Predictor> predictor = make_predictor(model, options.predictor, monitor);
+
+  std::string inputs;
+  for (const std::filesystem::path& input : options.inputs) inputs += weakly_canonical(input / "").string() + "\n";
+  Settings settings = model.info.to_metadata();
+  settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
+  claim_folder(options.out, settings, "predictions.csv", options.overwrite);
+  // Neither may outlive the slides' files that it describes.
+  for (const char* name : {"predictions.csv", "metrics.json"}) remove(options.out / name);
+
+  StatusTable status(monitor);
+  CsvWriter table(prediction_columns(model.info));
+  bool any = false;
+  const auto scored = [&](const std::string& id, const SlideScores& scores) {
+    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "heatmap.png"})
+      remove(options.out / id / name);
+    if (!options.no_maps) write_tile_outputs(options.out / id, scores, model.info);
+    add_prediction(table, id, scores.probabilities, model.info).end_row();
+    status.add(id, "done", scores.tiles);
+    any = true;
+  };
+  predictor->predict(options.inputs, {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }});
+  if (any) write_whole(options.out / "predictions.csv", table.content());
+  return status.finish(options.out);
+}
+
+MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor) {
+  const std::filesystem::path& folder = options.folder;
+  const Settings settings = exists(folder / "settings.json") ? read_settings(folder / "settings.json") : Settings();
+  if (setting(settings, "command") != "predict")
+    fail<UsageError>("{}: not a folder that `predict` wrote", folder.string());
+  const ModelInfo model = ModelInfo::from_metadata(settings, folder / "settings.json");
+  const auto predictions = read_predictions(folder / "predictions.csv", model);
+
+  std::vector<InputFile> inputs;
+  inputs.reserve(predictions.size());
+  for (const auto& [id, probabilities] : predictions) inputs.push_back({id, folder / id});
+  Cohort cohort = read_cohort(options.labels, inputs);
+  use_classes(cohort, model.classes);
+  keep_test_slides(cohort);
+  for (const std::string& note : cohort.notes) monitor.note(note);
+
+  const bool localises = !options.annotations.folder.empty();
+  if (localises && !model.tile_head) fail<UsageError>("the model has no tile head, and so no use for --annotations");
+  std::vector<SlideScores> scores(cohort.slides.size());
+  for (size_t i = 0; i < scores.size(); ++i) {
+    if (localises) scores[i] = read_tile_probabilities(cohort.slides[i].input.path);
+    scores[i].probabilities = predictions.at(cohort.slides[i].input.id);
+  }
+  const auto tumours = read_tumours(
+      options.annotations, cohort, [&](size_t i) { return scores[i].layout.bounds; }, monitor);
+  Results results;
+  for (size_t i = 0; i < scores.size(); ++i) results.test.push_back(SlideResult::of(i, scores[i], tumours[i]));
+  write_metrics(folder / "metrics.json", results, cohort, model.threshold);
+  return MetricsFile(folder / "metrics.json");
+}
+
+}  // namespace milgrad

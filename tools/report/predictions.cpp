@@ -1,0 +1,173 @@
+#include "milgrad/tools/report/predictions.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "milgrad/engine/profiler.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/report/heatmap.h"
+#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/slide/text.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+struct TileColumn {
+  std::string name;
+  std::vector<float> values;
+};
+
+std::vector<TileColumn> tile_columns(const SlideScores& scores, const ModelInfo& model) {
+  std::vector<TileColumn> columns = {{"attention", scores.shown(scores.attention)}};
+  for (size_t c = 0; c < model.classes.size(); ++c) {
+    columns.push_back({"evidence_" + model.classes[c]});
+    for (size_t i = c; i < scores.evidence.size(); i += model.classes.size())
+      columns.back().values.push_back(scores.evidence[i]);
+  }
+  columns.push_back({"tile_probability", scores.shown(scores.tile_probability)});
+  std::erase_if(columns, [](const TileColumn& column) { return column.values.empty(); });
+  return columns;
+}
+
+std::string tiles_csv(const SlideScores& scores, const std::vector<TileColumn>& columns) {
+  ColumnNames header = {"x", "y"};
+  for (const TileColumn& column : columns) header.push_back(column.name);
+  CsvWriter table(header);
+  const std::vector<Point>& corners = scores.layout.corners;
+  for (int64_t i = 0; i < scores.tiles; ++i) {
+    corners.empty() ? table.number(NAN).number(NAN) : table.number(corners[i].x).number(corners[i].y);
+    for (const TileColumn& column : columns) table.number(column.values[i]);
+    table.end_row();
+  }
+  return table.content();
+}
+
+// Written as text: a tree of 100,000 features would take hundreds of megabytes.
+std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn>& columns) {
+  std::vector<std::string> keys(columns.size());
+  std::ranges::transform(columns, keys.begin(),
+                         [](const TileColumn& column) { return nlohmann::json(column.name).dump(); });
+  std::string text = R"({"type":"FeatureCollection","features":[)";
+  const auto out = std::back_inserter(text);
+  for (size_t i = 0; i < layout.corners.size(); ++i) {
+    const int64_t x = layout.corners[i].x - layout.bounds.x, y = layout.corners[i].y - layout.bounds.y;
+    const int64_t side = std::llround(layout.extent);
+    text += i == 0 ? "\n" : ",\n";
+    text += R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":)";
+    fmt::format_to(out, "[[[{0},{1}],[{2},{1}],[{2},{3}],[{0},{3}],[{0},{1}]]]", x, y, x + side, y + side);
+    text += R"(},"properties":{"objectType":"tile","measurements":{)";
+    for (size_t c = 0; c < columns.size(); ++c)
+      fmt::format_to(out, "{}{}:{}", c == 0 ? "" : ",", keys[c], columns[c].values[i]);
+    text += "}}}";
+  }
+  return text += "\n]}\n";
+}
+
+// Only differences between logits count, so a class's term is taken against the mean of the others'.
+std::vector<float> shown_evidence(const SlideScores& scores) {
+  const size_t classes = scores.probabilities.size();
+  std::vector<float> evidence = scores.shown(scores.evidence);
+  for (size_t i = 0; i < evidence.size(); ++i) {
+    float others = -evidence[i];
+    for (size_t c = 0; c < classes; ++c) others += scores.evidence[i * classes + c];
+    evidence[i] = (evidence[i] - others / (classes - 1)) * evidence.size();
+  }
+  return evidence;
+}
+
+// The slide, if it is still where the features say it was.
+Overview heatmap_background(const TileLayout& layout) {
+  constexpr int kSlideSide = 768, kPlainSide = 360;
+  std::error_code unreachable;
+  if (is_regular_file(layout.slide_path, unreachable)) {
+    const Slide slide(layout.slide_path);
+    if (Point{slide.width(), slide.height()} == layout.slide_size) return read_thumbnail(slide, kSlideSide);
+  }
+  return plain_background(layout.corners, layout.extent, kPlainSide);
+}
+
+Image draw_heatmap(const SlideScores& scores, const ModelInfo& model) {
+  const std::string& name = model.classes[scores.shown_class()];
+  const std::vector<float> attention = scores.shown(scores.attention), evidence = shown_evidence(scores),
+                           probability = scores.shown(scores.tile_probability);
+  std::vector<HeatLayer> layers = {
+      {"Attention", HeatScale::kRank, attention},
+      {fmt::format("Evidence for {} (slide: p = {:.2f})", name, scores.probabilities[scores.shown_class()]),
+       HeatScale::kEvidence, evidence},
+      {"Tile probability of " + name, HeatScale::kProbability, probability}};
+  std::erase_if(layers, [](const HeatLayer& layer) { return layer.values.empty(); });
+  const TileLayout& layout = scores.layout;
+  return heatmap_figure(heatmap_background(layout), layout.corners, layout.extent, layers,
+                        layout.slide_mpp > 0 ? std::optional(layout.slide_mpp) : std::nullopt);
+}
+
+double number_cell(const Table& table, const TableRow& row, size_t column) {
+  const std::optional<double> value = parse_decimal(row[column]);
+  require(value.has_value(), "{}: row {}: '{}' is not a number", table.source, row.number, row[column]);
+  return *value;
+}
+
+}  // namespace
+
+ColumnNames prediction_columns(const ModelInfo& model) {
+  ColumnNames columns = {"slide_id", "prediction"};
+  for (const std::string& name : model.classes) columns.push_back("p_" + name);
+  return columns;
+}
+
+CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, std::span<const double> probabilities,
+                          const ModelInfo& model) {
+  table.text(slide_id).text(model.classes[predicted_class(probabilities, model.threshold)]);
+  for (const double probability : probabilities) table.number(probability);
+  return table;
+}
+
+std::map<std::string, std::vector<double>> read_predictions(const std::filesystem::path& path, const ModelInfo& model) {
+  const ColumnNames names = prediction_columns(model);
+  const Table table = read_table(path, names);
+  // By place, since classes such as "HER2" and "HER2-" have names that a search can't tell apart.
+  require(table.header == names, "{}: its columns are not those that `predict` wrote", table.source);
+  std::map<std::string, std::vector<double>> predictions;
+  for (const TableRow& row : table.rows) {
+    require(!predictions.contains(row[0]), "{}: row {}: {} is there twice", table.source, row.number, row[0]);
+    for (size_t c = 2; c < names.size(); ++c) predictions[row[0]].push_back(number_cell(table, row, c));
+  }
+  return predictions;
+}
+
+void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& scores, const ModelInfo& model) {
+  const profiler::Span stage("write maps");
+  const std::vector<TileColumn> columns = tile_columns(scores, model);
+  write_whole(folder / "tiles.csv", tiles_csv(scores, columns));
+  const TileLayout& layout = scores.layout;
+  if (layout.corners.empty()) return;
+  write_whole(folder / "slide.json", settings_to_json({{"tile_extent", fmt::format("{}", layout.extent)},
+                                                       {"slide_mpp", fmt::format("{}", layout.slide_mpp)},
+                                                       {"bounds_x", std::to_string(layout.bounds.x)},
+                                                       {"bounds_y", std::to_string(layout.bounds.y)}}));
+  write_whole(folder / "tiles.geojson", tiles_geojson(layout, columns));
+  write_image(folder / "heatmap.png", draw_heatmap(scores, model));
+}
+
+SlideScores read_tile_probabilities(const std::filesystem::path& folder) {
+  require(exists(folder / "slide.json"), "{}: holds no tile positions, so annotations can't be scored",
+          folder.string());
+  const Settings slide = read_settings(folder / "slide.json");
+  const auto number = [&](const char* name) { return number_setting(slide, name, 0, folder / "slide.json"); };
+  SlideScores scores{.layout = {.extent = number("tile_extent"),
+                                .slide_mpp = number("slide_mpp"),
+                                .bounds = {std::llround(number("bounds_x")), std::llround(number("bounds_y"))}}};
+  const Table table = read_table(folder / "tiles.csv", {"x", "y", "tile_probability"});
+  const size_t x = table.column({"x"}), y = table.column({"y"}), p = table.column({"tile_probability"});
+  for (const TableRow& row : table.rows) {
+    scores.layout.corners.push_back(
+        {std::llround(number_cell(table, row, x)), std::llround(number_cell(table, row, y))});
+    const float probability = number_cell(table, row, p);
+    scores.tile_probability.insert(scores.tile_probability.end(), {1 - probability, probability});
+    ++scores.tiles;
+  }
+  return scores;
+}
+
+}  // namespace milgrad

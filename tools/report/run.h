@@ -1,0 +1,39 @@
+#pragma once
+
+#include "milgrad/models/bag_training.h"
+#include "milgrad/tools/cohort/model_file.h"
+#include "milgrad/tools/report/results.h"
+
+namespace milgrad {
+
+// A network as training leaves it.
+struct TrainedNetwork {
+  StateDict weights;
+  std::vector<EpochRecord> history;
+
+  EpochRecord best() const;  // The epoch whose weights these are.
+};
+
+// The folder of a training run, whatever its kind of model. metrics.json comes last, and marks it finished.
+class Run {
+ public:
+  // Refuses a folder that holds work done with other settings. `overwrite` discards the work that is there.
+  Run(std::filesystem::path folder, const Settings& settings, bool overwrite);
+
+  bool finished() const { return exists(metrics_path()); }
+  std::filesystem::path metrics_path() const { return folder_ / "metrics.json"; }
+  // Holds the finished networks. Checkpoints belong here too.
+  std::filesystem::path work_folder() const { return folder_ / "folds"; }
+
+  // The network of that name, such as "fold1": read back if it was finished before, else trained and saved at once.
+  TrainedNetwork network(const std::string& name, const std::function<TrainedNetwork()>& train);
+
+  // Gives the model its threshold, from the out-of-fold results, and writes it and all other outputs.
+  void finish(Model model, const Results& results, const Cohort& cohort) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::vector<std::pair<std::string, std::vector<EpochRecord>>> histories_;
+};
+
+}  // namespace milgrad
