@@ -41,11 +41,13 @@ size_t Backend::free_memory() {
   // A container's or a batch job's limit is that of the process's control group, or of one above it.
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::string group = line.substr(3) + "/"; !group.empty();) {
+    const bool unified = line.starts_with("0::");
+    if (!unified && line.find(":memory:") == std::string::npos) continue;
+    for (std::string group = line.substr(line.find('/')) + "/"; !group.empty();) {
       group.resize(group.rfind('/'));
-      size_t limit = 0;
-      if (std::ifstream("/sys/fs/cgroup" + group + "/memory.max") >> limit) available = std::min(available, limit);
+      std::ifstream file(unified ? "/sys/fs/cgroup" + group + "/memory.max"
+                                 : "/sys/fs/cgroup/memory" + group + "/memory.limit_in_bytes");
+      if (size_t limit = 0; file >> limit) available = std::min(available, limit);
     }
   }
   return available;
@@ -53,6 +55,10 @@ size_t Backend::free_memory() {
 
 void Backend::upload(void* device, const void* host, size_t bytes) { std::memcpy(device, host, bytes); }
 void Backend::download(void* host, const void* device, size_t bytes) { std::memcpy(host, device, bytes); }
+
+std::function<void()> Backend::record(const std::function<void()>& /*work*/) {
+  fail("{} can't record ops", info_.name);
+}
 
 int cpu_threads() { return omp_get_max_threads(); }
 void set_cpu_threads(int threads) { omp_set_num_threads(threads); }

@@ -55,7 +55,7 @@ class Backend {
   virtual void upload_aside(void* device, const void* host, size_t bytes) { upload(device, host, bytes); }
 
   // Records the ops of `work` without running them, and returns what runs them. Only for a back end not on the host.
-  virtual std::function<void()> record(const std::function<void()>& work) { return work; }
+  virtual std::function<void()> record(const std::function<void()>& work);
 
   // The kernels that were chosen by timing. Adopting another run's choices repeats its results bit for bit.
   virtual std::string tuning() const { return {}; }

@@ -53,7 +53,7 @@ struct Broadcast {
   MILGRAD_FORMULA int64_t operator()(int64_t index) const {
     int64_t offset = 0;
     for (int axis = kRank - 1; axis >= 0; --axis) {
-      if (extent[axis] == 1) continue;
+      if (index < extent[axis]) return offset + index * stride[axis];
       offset += index % extent[axis] * stride[axis];
       index /= extent[axis];
     }

@@ -1,0 +1,91 @@
+#include "milgrad/kernels/cuda/cudnn.h"
+
+#include <sstream>
+
+#include "milgrad/kernels/cuda/check.h"
+
+namespace milgrad::cuda {
+namespace {
+
+constexpr int kTimedEngines = 8;
+constexpr int64_t kWorthTiming = 1 << 28;  // Multiplications.
+constexpr int64_t kMaxWorkspace = int64_t{1} << 30;
+
+std::shared_ptr<CUevent_st> event_now(cudaStream_t stream) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreate(&event), "create an event");
+  std::shared_ptr<CUevent_st> owner(event, cudaEventDestroy);
+  check(cudaEventRecord(event, stream), "record an event");
+  return owner;
+}
+
+}  // namespace
+
+Cudnn::Cudnn(cudaStream_t stream, std::function<void*(size_t)> workspace)
+    : stream_(stream), workspace_(std::move(workspace)) {
+  cudnnHandle_t handle = nullptr;
+  check(cudnnCreate(&handle));
+  handle_ = {handle, cudnnDestroy};
+  check(cudnnSetStream(handle, stream));
+}
+
+bool Cudnn::run(const ConvCall& call) {
+  const std::string key = conv_key(call);
+  auto known = plans_.find(key);
+  if (known == plans_.end()) known = plans_.emplace(key, choose(call, key)).first;
+  if (known->second) execute_plan(*known->second, call);
+  return known->second.has_value();
+}
+
+void Cudnn::execute_plan(const ConvPlan& plan, const ConvCall& call) const {
+  check(
+      cudnnBackendExecute(handle_.get(), plan.plan.raw(), bind_buffers(call, workspace_(plan.workspace_bytes)).raw()));
+}
+
+// A pass only overwrites its output, so it can be timed on the real buffers.
+float Cudnn::milliseconds(const ConvPlan& plan, const ConvCall& call) const {
+  execute_plan(plan, call);
+  const auto start = event_now(stream_);
+  for (int repeat = 0; repeat < 3; ++repeat) execute_plan(plan, call);
+  const auto end = event_now(stream_);
+  check(cudaEventSynchronize(end.get()), "time a convolution");
+  float elapsed = 0;
+  check(cudaEventElapsedTime(&elapsed, start.get(), end.get()), "time a convolution");
+  return elapsed;
+}
+
+std::optional<ConvPlan> Cudnn::choose(const ConvCall& call, const std::string& key) {
+  const PlanTarget target{handle_.get()};
+  const std::vector<ConvEngine> engines = conv_engines(call, target);
+  if (const auto chosen = choices_.find(key); chosen != choices_.end() && chosen->second < engines.size()) {
+    if (auto plan = build_plan(engines[chosen->second], target)) return plan;
+  }
+  const math::Window& w = call.conv.window;
+  std::optional<ConvPlan> best;
+  float least = INFINITY;
+  for (size_t index = 0, timed = 0; index < engines.size() && timed < kTimedEngines; ++index) {
+    std::optional<ConvPlan> plan = build_plan(engines[index], target);
+    if (!plan || plan->workspace_bytes > kMaxWorkspace) continue;
+    if (w.out_pixels() * w.patch() * call.conv.outputs < kWorthTiming) return plan;
+    if (best && engines[choices_[key]].tensor_cores && !engines[index].tensor_cores) continue;
+    ++timed;
+    if (const float time = milliseconds(*plan, call); time < least) least = time, best = plan, choices_[key] = index;
+  }
+  return best;
+}
+
+std::string Cudnn::choices() const {
+  std::string lines;
+  for (const auto& [key, index] : choices_) lines += fmt::format("{} {}\n", key, index);
+  return lines;
+}
+
+void Cudnn::adopt_choices(const std::string& lines) {
+  std::istringstream in(lines);
+  std::string key;
+  for (size_t index = 0; in >> key >> index;) {
+    if (std::exchange(choices_[key], index) != index) plans_.erase(key);
+  }
+}
+
+}  // namespace milgrad::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "milgrad/kernels/cuda/cudnn_plans.h"
+
+namespace milgrad::cuda {
+
+// Convolutions through cuDNN. An engine that ranks first need not be fastest, so the first few are timed.
+class Cudnn {
+ public:
+  Cudnn(cudaStream_t stream, std::function<void*(size_t bytes)> workspace);
+
+  // False if no engine can run it.
+  bool run(const ConvCall& call);
+
+  // A line for each timed choice: its key, and the engine's place in the heuristics' list.
+  std::string choices() const;
+  void adopt_choices(const std::string& lines);
+
+ private:
+  std::optional<ConvPlan> choose(const ConvCall& call, const std::string& key);
+  void execute_plan(const ConvPlan& plan, const ConvCall& call) const;
+  float milliseconds(const ConvPlan& plan, const ConvCall& call) const;
+
+  cudaStream_t stream_;
+  std::function<void*(size_t)> workspace_;
+  std::shared_ptr<cudnnContext> handle_;
+  std::map<std::string, std::optional<ConvPlan>> plans_;
+  std::map<std::string, size_t> choices_;
+};
+
+}  // namespace milgrad::cuda

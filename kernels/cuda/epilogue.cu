@@ -1,0 +1,85 @@
+#include "milgrad/kernels/cuda/columns.cuh"
+
+namespace milgrad::cuda {
+namespace {
+
+template <class T, int N>
+__global__ void epilogue_kernel(Epilogue op) {
+  const auto mask = op.dropout.mask<float>();
+  for (int64_t i = grid_thread() * N; i < op.count; i += grid_threads() * N) {
+    Pack<N> pack = Pack<N>::load(typed<T>(op.in) + i);
+    const Pack<N> residual = op.residual.data != nullptr ? Pack<N>::load(typed<T>(op.residual) + i) : Pack<N>{};
+    const Pack<N> bias = op.bias.data != nullptr ? Pack<N>::load(typed<T>(op.bias) + i % op.columns) : Pack<N>{};
+    for (int j = 0; j < N; ++j) {
+      const float sum = pack[j] + residual[j] + bias[j];
+      pack[j] = (op.relu ? math::max(sum, 0.0F) : sum) * mask(static_cast<uint32_t>(i) + j);
+    }
+    pack.store(typed<T>(op.out) + i);
+  }
+}
+
+// With one run of rows there is nothing to add up, and `partials` is null.
+template <class T, int N>
+__global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, float* partials) {
+  const int64_t column = split.column<N>(), end = column < op.columns ? split.end_row(blockIdx.x) : 0;
+  const auto scale = static_cast<float>(op.scale);
+  T* __restrict__ gradient = typed<T>(op.gradient) + column;
+  const T* __restrict__ output = typed<T>(op.output);
+  constexpr int kRows = 4;  // Loaded before any is used, to keep memory busy.
+  Pack<N> sums{};
+  for (int64_t first = split.first_row(blockIdx.x); first < end; first += kRows * split.row_step()) {
+    Pack<N> packs[kRows] = {}, outputs[kRows] = {};
+    for (int r = 0; r < kRows; ++r) {
+      const int64_t row = first + r * split.row_step();
+      if (row < end) packs[r] = Pack<N>::load(gradient + row * op.columns);
+      if (row < end && output != nullptr) outputs[r] = Pack<N>::load(output + row * op.columns + column);
+    }
+    for (int r = 0; r < kRows; ++r) {
+      const int64_t row = first + r * split.row_step();
+      for (int j = 0; j < N; ++j) sums[j] += packs[r][j] *= output == nullptr ? 1 : outputs[r][j] > 0 ? scale : 0;
+      if (row < end && output != nullptr) packs[r].store(gradient + row * op.columns);
+    }
+  }
+  if (op.bias_gradient.data == nullptr) return;
+  if (partials != nullptr) return split.write_partial(sums, partials + blockIdx.x * op.columns);
+  split.write_partial<N, true>(sums, typed<float>(op.bias_gradient));
+}
+
+__global__ void add_partials_kernel(const float* partials, int runs, int64_t columns, int64_t split, float* first,
+                                    float* second) {
+  const int64_t column = finish_column();
+  const float total = finish_sum(runs, column < columns, [&](int run) { return partials[run * columns + column]; });
+  if (threadIdx.x < kFinishColumns && column < columns)
+    (column < split ? first[column] : second[column - split]) += total;
+}
+
+}  // namespace
+
+void add_partials(const float* partials, int runs, int64_t columns, int64_t split, float* first, float* second,
+                  const Context& context) {
+  launch(add_partials_kernel, finish_blocks(columns), kThreads, kFinishShared, context, partials, runs, columns, split,
+         first, second);
+}
+
+void execute(const Epilogue& op, const Context& context) {
+  with_packs(op.in.type, {op.columns}, {op.in, op.out, op.residual, op.bias}, [&]<class T, int N>() {
+    launch(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
+  });
+}
+
+void execute(const op::Drop& op, const Context& context) {
+  execute(Epilogue{op.in, op.out, {}, {}, op.count, op.count, false, op.dropout}, context);
+}
+
+void execute(const op::EpilogueGrad& op, const Context& context) {
+  with_packs(op.gradient.type, {op.columns}, {op.gradient, op.output}, [&]<class T, int N>() {
+    const ColumnSplit split(op.rows, op.columns, N, op.rows * op.columns <= 8192 ? 1 : 2 * context.processors);
+    float* partials = op.bias_gradient && split.runs > 1 ? context.scratch(split.runs * op.columns) : nullptr;
+    launch(epilogue_grad_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op, split,
+           partials);
+    if (partials == nullptr) return;
+    add_partials(partials, split.runs, op.columns, op.columns, op.bias_gradient.as<float>(), nullptr, context);
+  });
+}
+
+}  // namespace milgrad::cuda

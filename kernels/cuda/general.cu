@@ -1,0 +1,114 @@
+#include "milgrad/kernels/cuda/launch.cuh"
+
+namespace milgrad::cuda {
+namespace {
+
+template <class T, int N>
+__global__ void fill_kernel(T* out, int64_t count, float value) {
+  Pack<N> pack;
+  for (int j = 0; j < N; ++j) pack[j] = value;
+  for (int64_t i = grid_thread() * N; i < count; i += grid_threads() * N) pack.store(out + i);
+}
+
+template <class In, class Out, int N>
+__global__ void copy_kernel(op::Copy op) {
+  for (int64_t i = grid_thread() * N; i < op.rows * op.columns; i += grid_threads() * N) {
+    const int64_t row = op.rows == 1 ? 0 : i / op.columns, column = i - row * op.columns;
+    Out* out = typed<Out>(op.out) + row * op.out_stride + column;
+    Pack<N> pack = Pack<N>::load(typed<In>(op.in) + row * op.in_stride + column);
+    if (op.accumulate) {
+      const Pack<N> old = Pack<N>::load(out);
+      for (int j = 0; j < N; ++j) pack[j] += old[j];
+    }
+    pack.store(out);
+  }
+}
+
+__global__ void elementwise_kernel(op::Elementwise op, float constant) {
+  for (int64_t i = grid_thread(); i < op.count; i += grid_threads()) {
+    const float b = op.b.data != nullptr ? typed<float>(op.b)[op.b_index(i)] : constant;
+    const float gradient = op.gradient.data != nullptr ? typed<float>(op.gradient)[i] : 1;
+    typed<float>(op.out)[i] = math::evaluate(op.formula, op.part, typed<float>(op.a)[op.a_index(i)], b) * gradient;
+  }
+}
+
+// `across` outputs lie side by side in a block, so that loads coalesce, and its other threads split their length.
+__global__ void reduce_kernel(op::Reduce op, int across) {
+  float* shared = shared_memory<float>();
+  const int64_t output = static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;
+  const bool active = output < op.outer * op.inner;
+  const float* in = typed<float>(op.in) + output / op.inner * op.length * op.inner + output % op.inner;
+  float result = op.maximum ? -INFINITY : 0;
+  for (int64_t k = threadIdx.x / across; active && k < op.length; k += blockDim.x / across) {
+    result = math::reduce_step(op.maximum, result, in[k * op.inner]);
+  }
+  for (int half = blockDim.x / 2; half >= across; half /= 2) {
+    const int thread = threadIdx.x;
+    if (thread >= half && thread < 2 * half) shared[thread] = result;
+    __syncthreads();
+    if (thread < half) result = math::reduce_step(op.maximum, result, shared[thread + half]);
+  }
+  if (active && static_cast<int>(threadIdx.x) < across) typed<float>(op.out)[output] = result;
+}
+
+// A team for each output.
+template <class Team>
+__global__ void thin_matmul_kernel(op::Matmul op) {
+  const Team team;
+  const int m = op.m, n = op.n, depth = op.k;
+  for (int output = grid_thread() / Team::kSize; output < m * n; output += grid_threads() / Team::kSize) {
+    const int64_t i = output / n, j = output % n;
+    const float* a = typed<float>(op.a) + (op.transpose_a ? i : i * depth);
+    const float* b = typed<float>(op.b) + (op.transpose_b ? j * depth : j);
+    const int a_step = op.transpose_a ? m : 1, b_step = op.transpose_b ? 1 : n;
+    float sum = 0;
+#pragma unroll 16
+    for (int k = team.rank(); k < depth; k += Team::kSize) sum += a[k * a_step] * b[k * b_step];
+    sum = team.sum(sum) + (op.bias.data != nullptr ? typed<float>(op.bias)[j] : 0);
+    float& out = typed<float>(op.c)[output];
+    if (team.rank() == 0) out = op.relu ? math::max(sum, 0.0F) : sum + (op.accumulate ? out : 0);
+  }
+}
+
+}  // namespace
+
+void execute(const op::Fill& op, const Context& context) {
+  with_packs(op.out.type, {op.count}, {op.out}, [&]<class T, int N>() {
+    launch(fill_kernel<T, N>, blocks_for(op.count / N, context), kThreads, 0, context, op.out.as<T>(), op.count,
+           static_cast<float>(op.value));
+  });
+}
+
+void execute(const op::Copy& op, const Context& context) {
+  with_packs(op.in.type, {op.columns, op.in_stride, op.out_stride}, {op.in, op.out}, [&]<class In, int N>() {
+    with_type(op.out.type, [&]<class Out>() {
+      launch(copy_kernel<In, Out, N>, blocks_for(op.rows * op.columns / N, context), kThreads, 0, context, op);
+    });
+  });
+}
+
+void execute(const op::Elementwise& op, const Context& context) {
+  launch(elementwise_kernel, blocks_for(op.count, context), kThreads, 0, context, op, static_cast<float>(op.constant));
+}
+
+void execute(const op::Reduce& op, const Context& context) {
+  const int threads = op.length > 4096 ? 1024 : kThreads;
+  const int sharing = std::min<int64_t>(std::bit_ceil<uint64_t>(op.length), threads);
+  const int across = std::max<int64_t>(threads / sharing, std::min<int64_t>(std::bit_floor<uint64_t>(op.inner), 8));
+  launch(reduce_kernel, math::ceil_div(op.outer * op.inner, across), threads, threads * sizeof(float), context, op,
+         across);
+}
+
+bool multiply_thin(const op::Matmul& op, const Context& context) {
+  if (op.a.type != DType::kF32 || op.m * op.n * op.k > 1 << 23) return false;
+  if (op.k <= 128) {
+    launch(thin_matmul_kernel<math::Solo>, blocks_for(op.m * op.n, context), kThreads, 0, context, op);
+  } else if (!op.transpose_a && op.transpose_b && op.k <= 4096) {
+    launch(thin_matmul_kernel<Warp>, blocks_for(op.m * op.n * kWarp, context), kThreads, 0, context, op);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace milgrad::cuda

@@ -1,0 +1,77 @@
+// Cross-entropy, the smooth SVM and NT-Xent. One kernel gives the loss and its gradient.
+#include "milgrad/kernels/cuda/columns.cuh"
+
+namespace milgrad::cuda {
+namespace {
+
+// A thread a row where there are few classes, and a warp a row for NT-Xent's similarities. The block that finishes last
+// adds up the blocks' sums, in their order.
+template <class Team>
+__global__ void row_loss_kernel(op::RowLoss op, float* partials, int* arrivals) {
+  const Team team;
+  const Warp warp;
+  float loss = 0;
+  for (int64_t row = grid_thread() / Team::kSize; row < op.rows; row += grid_threads() / Team::kSize) {
+    loss += op.formula.row_share(team, row, op.rows, op.columns, typed<int32_t>(op.labels), typed<float>(op.scores),
+                                 typed<float>(op.gradient));
+  }
+  loss = Team::kSize == 1 ? warp.sum(loss) : loss;
+  float* shared = shared_memory<float>();
+  if (warp.rank() == 0) shared[threadIdx.x / kWarp] = loss;
+  __syncthreads();
+  if (threadIdx.x >= kWarp) return;
+  loss = warp.sum(threadIdx.x < blockDim.x / kWarp ? shared[threadIdx.x] : 0);
+  if (gridDim.x > 1) {
+    int arrived = 0;
+    if (threadIdx.x == 0) {
+      partials[blockIdx.x] = loss;
+      __threadfence();
+      arrived = atomicAdd(arrivals, 1) + 1;
+    }
+    if (__shfl_sync(kAllLanes, arrived, 0) != static_cast<int>(gridDim.x)) return;
+    __threadfence();
+    loss = 0;
+    for (unsigned block = threadIdx.x; block < gridDim.x; block += kWarp)
+      loss += static_cast<volatile float*>(partials)[block];
+    loss = warp.sum(loss);
+    if (threadIdx.x == 0) *arrivals = 0;
+  }
+  if (threadIdx.x == 0) *typed<float>(op.loss) = loss;
+}
+
+// A block a row: there are too few rows for a warp each to hide the latency of memory.
+struct Block {
+  static constexpr int kSize = kThreads;
+  __device__ int rank() const { return threadIdx.x; }
+  __device__ float sum(float value) const {
+    float* shared = shared_memory<float>();
+    value = Warp().sum(value);
+    __syncthreads();
+    if (threadIdx.x % kWarp == 0) shared[threadIdx.x / kWarp] = value;
+    __syncthreads();
+    value = 0;
+    for (int warp = 0; warp < kThreads / kWarp; ++warp) value += shared[warp];
+    return value;
+  }
+};
+
+__global__ void unit_rows_kernel(op::UnitRows op) {
+  const int64_t at = blockIdx.x * op.columns;
+  const float* gradient = op.gradient.data != nullptr ? typed<float>(op.gradient) + at : nullptr;
+  math::unit_row(Block(), op.columns, typed<float>(op.in) + at, gradient, typed<float>(op.out) + at);
+}
+
+}  // namespace
+
+void execute(const op::RowLoss& op, const Context& context) {
+  const bool narrow = op.columns <= 8;
+  const int blocks = blocks_for(narrow ? op.rows : op.rows * kWarp, context, 4);
+  launch(narrow ? row_loss_kernel<math::Solo> : row_loss_kernel<Warp>, blocks, kThreads, kWarp * sizeof(float), context,
+         op, context.scratch(blocks), context.arrivals);
+}
+
+void execute(const op::UnitRows& op, const Context& context) {
+  launch(unit_rows_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
+}
+
+}  // namespace milgrad::cuda

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstring>
+#include <list>
+#include <optional>
+#include <utility>
+
+#include "milgrad/kernels/cuda/kernel_backend.h"
+
+namespace milgrad::cuda {
+
+// The CUDA back end with its kernels emulated, and the CPU's products in place of NVIDIA's libraries. Like them, it
+// refuses to fuse an epilogue at odd sizes. New memory is NaN. A recording replays the very same arguments, as a graph
+// does.
+class EmulatedBackend : public KernelBackend {
+ public:
+  explicit EmulatedBackend(Precision precision) : KernelBackend("emulated GPU", "emulator", precision) {
+    const auto scratch = [this](int64_t count) {
+      return static_cast<float*>((scratch_ = EmulatedBackend::allocate(count * sizeof(float))).get());
+    };
+    context = {nullptr, 2, scratch, &arrivals_};
+  }
+
+  void run(const op::Any& op) override { recording_ ? recording_->push_back(op) : KernelBackend::run(op); }
+
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    std::shared_ptr<void> memory(operator new (bytes, std::align_val_t{256}),
+                                 [](void* data) { operator delete (data, std::align_val_t{256}); });
+    std::memset(memory.get(), 0xff, bytes);
+    return memory;
+  }
+
+  void upload(void* device, const void* host, size_t bytes) override { download(device, host, bytes); }
+  void download(void* host, const void* device, size_t bytes) override {
+    require(!recording_, "a recorded step waited for the device");
+    std::memcpy(host, device, bytes);
+  }
+
+  std::function<void()> record(const std::function<void()>& work) override {
+    recording_.emplace();
+    work();
+    return [this, ops = *std::exchange(recording_, std::nullopt)] {
+      for (const op::Any& op : ops) KernelBackend::run(op);
+    };
+  }
+
+ private:
+  template <class Visit>
+  static void with_values(Buffer buffer, const Visit& visit) {
+    buffer.type == DType::kF16    ? visit(buffer.as<__half>())
+    : buffer.type == DType::kBf16 ? visit(buffer.as<__nv_bfloat16>())
+                                  : visit(buffer.as<float>());
+  }
+
+  Buffer widen(Buffer buffer, int64_t count) {
+    if (!buffer) return {};
+    with_values(buffer, [&](const auto* values) { widened_.emplace_back(values, values + count); });
+    return {widened_.back().data()};
+  }
+
+  bool finish(const op::Any& op, Buffer wide, Buffer out, int64_t count) {
+    cpu_->run(op);
+    with_values(out, [&](auto* values) { std::copy_n(wide.as<float>(), count, values); });
+    widened_.clear();
+    return true;
+  }
+
+  bool library_matmul(const op::Matmul& op) override {
+    if ((op.bias || op.relu) && op.n % 2 == 1) return false;
+    const op::Matmul wide{widen(op.a, op.m * op.k),
+                          widen(op.b, op.k * op.n),
+                          widen(op.c, op.m * op.n),
+                          op.m,
+                          op.n,
+                          op.k,
+                          op.transpose_a,
+                          op.transpose_b,
+                          op.accumulate,
+                          widen(op.bias, op.n),
+                          op.relu};
+    return finish(wide, wide.c, op.c, op.m * op.n);
+  }
+
+  bool library_conv(const ConvCall& call) override {
+    const op::Conv& c = call.conv;
+    if ((c.bias || c.relu || c.residual) && c.outputs % 2 == 1) return false;
+    const int64_t xs = c.window.in_pixels() * c.window.channels, filters = c.outputs * c.window.patch(),
+                  ys = c.window.out_pixels() * c.outputs;
+    const op::Conv wide{c.window,
+                        c.outputs,
+                        widen(c.x, xs),
+                        widen(c.filter, filters),
+                        widen(c.y, ys),
+                        widen(c.bias, c.outputs),
+                        widen(c.residual, ys),
+                        c.relu};
+    if (call.pass == ConvCall::kForward) return finish(wide, wide.y, c.y, ys);
+    if (call.pass == ConvCall::kInputGrad) return finish(op::ConvInputGrad{wide, wide.y, wide.x}, wide.x, c.x, xs);
+    cpu_->run(op::Fill{wide.filter, filters, 0});
+    return finish(op::ConvFilterGrad{wide, wide.y, wide.filter}, wide.filter, c.filter, filters);
+  }
+
+  std::shared_ptr<Backend> cpu_ = make_cpu_backend(Precision::kFloat32);
+  std::list<std::vector<float>> widened_;
+  std::shared_ptr<void> scratch_;
+  std::optional<std::vector<op::Any>> recording_;
+  int arrivals_ = 0;
+};
+
+}  // namespace milgrad::cuda

@@ -1,0 +1,44 @@
+#include "emulated_backend.h"
+#include "emulator.h"
+#include "milgrad/tests/support/gpu_checks.h"
+
+namespace milgrad {
+namespace {
+
+Device emulated(Precision precision, bool reversed = false) {
+  cuda::emulator::reversed = reversed;
+  return Device(std::make_shared<cuda::EmulatedBackend>(precision), Pool::Policy::kExact);
+}
+
+TEST(Emulated, EveryOpMatchesTheReferenceInBothOrders) {
+  expect_every_op_agrees(emulated(Precision::kFloat32, false));
+  expect_every_op_agrees(emulated(Precision::kBfloat16, true));
+}
+
+TEST(Emulated, Float16PassesTheCheckThatARealGpuMust) { check_device(emulated(Precision::kFloat16)); }
+
+TEST(Emulated, EveryModelMatchesTheReference) { expect_every_model_agrees(emulated(Precision::kBfloat16)); }
+
+TEST(Emulated, TopKTakesManyRowsAndTies) {
+  for (const bool reversed : {false, true}) expect_top_k_agrees(emulated(Precision::kFloat32, reversed), 2500);
+}
+
+TEST(Emulated, ReplayedStepsEqualEagerOnes) {
+  expect_replay_equals_eager(emulated(Precision::kBfloat16), ClamRecipe::kClamMixed, 2);
+}
+
+TEST(Emulator, ShowsAMissingBarrierInOneOrder) {
+  float seen = 0;
+  const auto racy = [&] {
+    if (cuda::threadIdx.x == 0) *cuda::shared_memory<float>() = 1;
+    if (cuda::threadIdx.x == 32) seen = *cuda::shared_memory<float>();
+  };
+  for (const bool reversed : {false, true}) {
+    cuda::emulator::reversed = reversed;
+    cuda::emulator::run(1, 64, sizeof(float), racy);
+    EXPECT_EQ(std::isnan(seen), reversed);
+  }
+}
+
+}  // namespace
+}  // namespace milgrad

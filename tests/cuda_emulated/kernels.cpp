@@ -1,0 +1,11 @@
+#include "emulator.h"
+
+#include "milgrad/kernels/cuda/attention_pool.cu"
+#include "milgrad/kernels/cuda/batch_norm.cu"
+#include "milgrad/kernels/cuda/epilogue.cu"
+#include "milgrad/kernels/cuda/gated_attention.cu"
+#include "milgrad/kernels/cuda/general.cu"
+#include "milgrad/kernels/cuda/image.cu"
+#include "milgrad/kernels/cuda/losses.cu"
+#include "milgrad/kernels/cuda/selection.cu"
+#include "milgrad/kernels/cuda/update.cu"

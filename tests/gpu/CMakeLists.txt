@@ -1,0 +1,3 @@
+if(TARGET milgrad_cuda)
+  milgrad_test(gpu milgrad_models)
+endif()

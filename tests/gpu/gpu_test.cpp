@@ -1,0 +1,94 @@
+// These need a GPU, and are skipped without one unless MILGRAD_REQUIRE_GPU is set, as it is in the kit.
+#include <cstdlib>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/tile_net.h"
+#include "milgrad/tests/support/gpu_checks.h"
+
+namespace milgrad {
+namespace {
+
+using enum Precision;
+
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      gpu(kFloat32);
+    } catch (const Error& error) {
+      if (std::getenv("MILGRAD_REQUIRE_GPU") != nullptr) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static Device gpu(Precision precision, Pool::Policy policy = Pool::Policy::kShrink) {
+    return Device(make_cuda_backend(0, precision), policy);
+  }
+};
+
+TEST_F(Gpu, EveryOpMatchesTheReference) {
+  for (const Precision precision : {kFloat32, kFloat16, kBfloat16}) expect_every_op_agrees(gpu(precision));
+}
+
+// Short, and with an allocation a tensor, for compute-sanitizer.
+TEST_F(Gpu, OurKernelsStayInBounds) {
+  const Device device = gpu(kBfloat16, Pool::Policy::kExact);
+  for (const CaseSize size : {CaseSize::kOdd, CaseSize::kAligned}) {
+    for (const OpCase& op_case : op_cases(size)) {
+      if (!op_case.name.starts_with("conv")) expect_agreement(op_case, device);
+    }
+  }
+}
+
+TEST_F(Gpu, EveryOpMatchesTheCpuAtFullSize) {
+  const Device device = gpu(kBfloat16);
+  for (const OpCase& op_case : op_cases(CaseSize::kFull)) expect_agreement(op_case, device, Device::cpu());
+}
+
+TEST_F(Gpu, EveryModelMatchesTheReference) {
+  for (const Precision precision : {kFloat32, kBfloat16}) expect_every_model_agrees(gpu(precision));
+}
+
+TEST_F(Gpu, TopKTakesManyRowsAndTies) { expect_top_k_agrees(gpu(kFloat32), 200'000); }
+
+TEST_F(Gpu, ReplayedStepsEqualEagerOnes) {
+  for (const ClamRecipe recipe :
+       {ClamRecipe::kClamSb, ClamRecipe::kClamMb, ClamRecipe::kClamMixed, ClamRecipe::kMsClam}) {
+    expect_replay_equals_eager(gpu(kBfloat16), recipe, 10);
+  }
+}
+
+TEST_F(Gpu, FeaturesMatchTheCpus) {
+  const StateDict weights = Encoder::seeded_weights("resnet50", 1);
+  const auto features = [&](const Device& device) {
+    const Tensor rgb = OpCase{.inputs = {{{64, 256, 256, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
+    return Encoder(device, "resnet50", weights).forward(rgb);
+  };
+  const Tensor truth = features(Device::cpu());
+  EXPECT_LT(distance(features(gpu(kFloat32)), truth), 1e-5);
+  EXPECT_LT(distance(features(gpu(kFloat16)), truth), 3e-3);
+}
+
+TEST_F(Gpu, ABatchThatOverflowsFloat16IsRedone) {
+  expect_overflow_is_redone(gpu(kFloat16), gpu(kFloat32), "resnet50", 256, 64);
+}
+
+TEST_F(Gpu, AdoptedTuningRepeatsATrainingStepBitForBit) {
+  std::string tuning;
+  const auto gradient = [&](const Device& device) {
+    device.backend().adopt_tuning(tuning);
+    const TileNet model(device, {.cells = 2}, 1);
+    const Tensor rgb = OpCase{.inputs = {{{16, 96, 96, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
+    Noise noise(1);
+    backward(TileNetLoss()(model.forward(rgb, 2, noise), indices_of(device, {0, 1})));
+    tuning = device.backend().tuning();
+    return whole_gradient(model.parameters().trained());
+  };
+  const std::vector<double> first = gradient(gpu(kBfloat16));
+  EXPECT_THAT(tuning, testing::HasSubstr("pass2"));
+  EXPECT_TRUE(gradient(gpu(kBfloat16)) == first);
+  EXPECT_LT(relative_distance(first, gradient(Device::cpu())), 3 * std::sqrt(op_tolerance(kBfloat16)));
+}
+
+}  // namespace
+}  // namespace milgrad
