@@ -1,0 +1,3 @@
+add_executable(parity_driver driver.cpp)
+milgrad_warnings(parity_driver)
+target_link_libraries(parity_driver PRIVATE milgrad_models milgrad_slide milgrad_report)
