@@ -1,0 +1,37 @@
+# Short names for CMake and CTest. PACKAGES=skip leaves the system's packages alone.
+PRESET ?= default
+# A compiler takes up to 1.5 GB here.
+JOBS ?= $(shell awk -v cpus="$$(nproc)" '/MemTotal/ { n = int($$2 / 1500000); print (n < 1 ? 1 : n < cpus ? n : cpus) }' /proc/meminfo)
+
+.PHONY: program everything configure demo test test-slow compare gpu-kit clean
+.NOTPARALLEL:
+
+program: configure
+	cmake --build build --parallel $(JOBS) --target milgrad
+
+everything: configure
+	cmake --build build --parallel $(JOBS)
+
+configure:
+ifneq ($(PACKAGES),skip)
+	@sh cmake/install-packages.sh
+endif
+	@cmake --preset $(PRESET) --log-level=WARNING
+
+demo: program
+	build/bin/milgrad demo --out build/demo
+
+test: everything
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS) --label-exclude slow
+
+test-slow: everything
+	ctest --test-dir build --output-on-failure --no-tests=error --label-regex slow
+
+compare: everything
+	bash bench/peers/compare.sh $(ARGS)
+
+gpu-kit: everything
+	bash tests/gpu_kit/pack.sh $(ARGS)
+
+clean:
+	rm -rf build

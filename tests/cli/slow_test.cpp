@@ -1,0 +1,51 @@
+// Run by `make test-slow`. They print the peak memory of the large jobs.
+#include "milgrad/engine/random.h"
+#include "milgrad/tests/cli/program.h"
+#include "milgrad/tools/cohort/feature_file.h"
+
+namespace milgrad {
+namespace {
+
+class DISABLED_Slow : public ProgramTest {  // NOLINT(readability-identifier-naming)
+ protected:
+  void measure(const std::string& arguments, const std::string& text) const {
+    ASSERT_TRUE(ends_with_code(run_in(here_, arguments, "/usr/bin/time -f %M -o .peak"), 0, text));
+    fmt::print("peak memory: {} MiB for milgrad {}\n", std::stol(content_of(here_ / ".peak")) >> 10, arguments);
+  }
+};
+
+TEST_F(DISABLED_Slow, ExtractsAHugeSlide) {
+  write_synthetic_slide(
+      here_ / "huge.tiff",
+      {.tissue_tiles = 4600, .pieces = 25, .file = {.width = 100'000, .height = 100'000, .mpp = 0.5}});
+  write_safetensors(here_ / "resnet50.safetensors", Encoder::seeded_weights("resnet50", 1));
+  measure("extract huge.tiff --out features --weights resnet50.safetensors --device cpu --threads 2", "1 done");
+  const int64_t tiles = read_feature_header(here_ / "features/huge.h5").tiles;
+  fmt::print("{} tiles\n", tiles);
+  EXPECT_GE(tiles, 5000);
+}
+
+TEST_F(DISABLED_Slow, TrainsOnAHugeBag) {
+  std::string labels = "slide_id,label,split\n";
+  for (int slide = 0; slide < 4; ++slide) {
+    labels += fmt::format("s{},{},{}\n", slide, slide % 2, slide < 2 ? "train" : "val");
+    write_features(here_ / fmt::format("features/s{}.h5", slide), {.width = 1024}, [&](const AppendTiles& append) {
+      Random random(slide);
+      std::vector<float> values(size_t{100} * 1024);
+      for (int block = 0; block < (slide == 1 ? 2000 : 1); ++block) {
+        for (float& value : values) value = random.uniform();
+        append(values, std::vector<TileCorner>(100));
+      }
+    });
+  }
+  here_.write("labels.csv", labels);
+  measure("train --features features --labels labels.csv --epochs 2 --out run --device cpu --threads 2", "auc");
+}
+
+TEST_F(DISABLED_Slow, TheDemoFinishesOffline) {
+  ASSERT_TRUE(ends(0, "demo", "The encoder was UNTRAINED"));
+  EXPECT_GT(read_image(here_ / "demo/untrained/predictions/slide_030/heatmap.png").width, 1000);
+}
+
+}  // namespace
+}  // namespace milgrad
