@@ -27,7 +27,7 @@ TileNet::TileNet(const Device& device, const TileNetConfig& config, uint64_t see
   const auto layer = [&](const char* name, int64_t inputs, int64_t outputs, bool bias = true) {
     return Linear::uniform(parameters_, fmt::format("head.{}", name), inputs, outputs, bias);
   };
-  if (!config.attention && config.backbone.name != "vgg19") {
+  if (!config.attention && !config.deep_head && config.backbone.name != "vgg19") {
     classifier_ = {layer("classifier.0", backbone_.late_channels(), logits)};
     return;
   }

@@ -14,6 +14,7 @@ struct TileNetConfig {
   bool raw_pixels = false;  // 0 to 255, not ImageNet's normalisation.
   int64_t cells = 7, feature = 1024, hidden = 256;
   double dropout = 0.5;
+  bool deep_head = false;  // Gives a ResNet baseline the others' feature layer and classifier, not a single layer.
 };
 
 struct TileNetOutput {

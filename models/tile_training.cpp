@@ -30,6 +30,21 @@ std::pair<float, float> validation_figures(const std::vector<PatientScore>& scor
   return {loss / std::ssize(scores), precision / (classes - first)};
 }
 
+StoredTensor history_tensor(const std::vector<TileEpoch>& history) {
+  std::vector<float> values;
+  for (const TileEpoch& epoch : history) {
+    values.insert(values.end(), {epoch.training_loss, epoch.validation_loss, epoch.average_precision});
+  }
+  return StoredTensor::from_floats({std::ssize(history), 3}, values);
+}
+
+std::vector<TileEpoch> stored_history(const StoredTensor& tensor) {
+  const std::vector<float> values = tensor.floats();
+  std::vector<TileEpoch> history;
+  for (size_t i = 0; i + 2 < values.size(); i += 3) history.push_back({values[i], values[i + 1], values[i + 2]});
+  return history;
+}
+
 // All randomness is a function of the seed, the epoch and the step, so a checkpoint holds no generator.
 class TileTrainer {
  public:
@@ -138,7 +153,7 @@ class TileTrainer {
       const std::span values(reinterpret_cast<const float*>(tensor.bytes.data()), tensor.count());
       if (first_non_finite(values) >= 0) diverged(fmt::format("'{}' is not finite", name));
     }
-    checkpoint.tensors["history"] = to_stored(history_);
+    checkpoint.tensors["history"] = history_tensor(history_);
     checkpoint.tensors["losses"] = StoredTensor::from_floats({std::ssize(losses_)}, losses_);
     checkpoint.metadata["tuning"] = device_.backend().tuning();
     if (hooks_.save) hooks_.save(std::move(checkpoint));
@@ -176,21 +191,6 @@ std::vector<TileEpoch> fit(const TileNet& net, const TileTraining& options, cons
   if (checkpoint) trainer.resume(*checkpoint);
   checkpoint.reset();  // Unmaps its file.
   return trainer.run();
-}
-
-StoredTensor to_stored(const std::vector<TileEpoch>& history) {
-  std::vector<float> values;
-  for (const TileEpoch& epoch : history) {
-    values.insert(values.end(), {epoch.training_loss, epoch.validation_loss, epoch.average_precision});
-  }
-  return StoredTensor::from_floats({std::ssize(history), 3}, values);
-}
-
-std::vector<TileEpoch> stored_history(const StoredTensor& tensor) {
-  const std::vector<float> values = tensor.floats();
-  std::vector<TileEpoch> history;
-  for (size_t i = 0; i + 2 < values.size(); i += 3) history.push_back({values[i], values[i + 1], values[i + 2]});
-  return history;
 }
 
 }  // namespace milgrad

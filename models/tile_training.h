@@ -10,6 +10,7 @@ namespace milgrad {
 struct TileEpoch {
   float training_loss;
   float validation_loss, average_precision;  // Of the validation patients' medians, and NaN without any.
+  bool operator==(const TileEpoch&) const = default;
 };
 
 // The index of the epoch with the highest average precision, and among those the lowest validation loss. Without
@@ -33,9 +34,5 @@ struct TileSplit {
 std::vector<TileEpoch> fit(const TileNet& net, const TileTraining& options, const TileSource& source,
                            const TileSplit& split, const TileHooks& hooks = {},
                            std::optional<StateDict> checkpoint = {});
-
-// A history as a tensor of [epochs, 3], and back.
-StoredTensor to_stored(const std::vector<TileEpoch>& history);
-std::vector<TileEpoch> stored_history(const StoredTensor& tensor);
 
 }  // namespace milgrad

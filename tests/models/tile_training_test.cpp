@@ -149,7 +149,7 @@ TEST(TileTraining, AResumedRunEndsBitIdentical) {
       const TileNet net(device, training.net, 1);
       try {
         const std::vector<TileEpoch> resumed = fit(net, training, noisy_tiles(3), kSplit, hooks, checkpoint);
-        EXPECT_EQ(to_stored(resumed).floats(), to_stored(history).floats());
+        EXPECT_EQ(resumed, history);
         EXPECT_EQ(weights_of(net), weights_of(unbroken));
         done = true;
       } catch (const Error& error) {

@@ -12,9 +12,9 @@ namespace milgrad {
 // One command's arguments. It keeps CLI11, which is slow to compile, out of the commands' files.
 class CommandLine {
  public:
-  using Target =
-      std::variant<bool*, int*, int64_t*, uint64_t*, double*, std::string*, std::filesystem::path*, std::optional<int>*,
-                   std::optional<double>*, std::vector<std::string>*, std::vector<std::filesystem::path>*>;
+  using Target = std::variant<bool*, int*, int64_t*, uint64_t*, double*, std::string*, std::filesystem::path*,
+                              std::optional<int>*, std::optional<double>*, std::vector<int>*, std::vector<std::string>*,
+                              std::vector<std::filesystem::path>*>;
   struct HelpShown {};
 
   CommandLine(std::string command, std::string summary, std::vector<std::string> arguments);

@@ -10,6 +10,7 @@ int train_command(CommandLine& line, const Monitor& monitor);
 int predict_command(CommandLine& line, const Monitor& monitor);
 int evaluate_command(CommandLine& line, const Monitor& monitor);
 int mixed_table_command(CommandLine& line, const Monitor& monitor);
+int end_to_end_table_command(CommandLine& line, const Monitor& monitor);
 int fetch_weights_command(CommandLine& line, const Monitor& monitor);
 int convert_weights_command(CommandLine& line, const Monitor& monitor);
 int inspect_weights_command(CommandLine& line, const Monitor& monitor);

@@ -20,6 +20,7 @@ constexpr Command kCommands[] = {
     {"predict", "Give slides their probabilities, tile scores and heatmaps", predict_command},
     {"evaluate", "Score what predict wrote against labels and annotations", evaluate_command},
     {"table mixed-supervision", "Train and print Table 1 of Tourniaire et al. 2021", mixed_table_command},
+    {"table end-to-end", "Train and print Tables I and II of Leiby et al. 2022", end_to_end_table_command},
     {"weights fetch", "Download weights into the cache", fetch_weights_command},
     {"weights convert", "Write weights in another container, under milgrad's or CLAM's names", convert_weights_command},
     {"weights inspect", "List the tensors and metadata of weights or a model", inspect_weights_command},

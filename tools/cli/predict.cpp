@@ -7,7 +7,7 @@ namespace milgrad {
 
 int predict_command(CommandLine& line, const Monitor& monitor) {
   PredictOptions options;
-  line.required("inputs", &options.inputs, "Slides or feature files, or folders of them");
+  line.required("inputs", &options.inputs, "Slides or feature files, or folders of them or of tiles");
   line.required("--model", &options.model, "A model.safetensors, its run's folder, or a CLAM checkpoint");
   line.required("--out", &options.out, "The folder to write");
   line.option("--overwrite", &options.overwrite, "Replace predictions of another model or other inputs");

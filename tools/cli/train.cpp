@@ -1,5 +1,6 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
+#include "milgrad/tools/cli/end_to_end.h"
 #include "milgrad/tools/cli/shared_options.h"
 
 namespace milgrad {
@@ -7,10 +8,14 @@ namespace milgrad {
 int train_command(CommandLine& line, const Monitor& monitor) {
   TrainOptions options;
   ClamRunOptions clam;
+  TileInputs inputs;
+  TileRunOptions tiles;
   std::vector<std::string> mapping;
-  line.required("--features", &clam.features, "A folder of feature files");
+  line.option("--features", &clam.features, "A folder of feature files, to train a head on");
+  add_tile_folder_options(line, inputs);
   line.option("--recipe", &options.recipe,
-              "clam-sb, clam-mb, abmil, clam-mixed or ms-clam [clam-sb; with --annotations, clam-mixed]");
+              "clam-sb, clam-mb, abmil, clam-mixed or ms-clam [clam-sb; with --annotations, clam-mixed]. "
+              "From pixels: attention-contrastive, attention or tile-baseline [the first]");
   add_label_options(line, options.labels, mapping);
   add_training_options(line, options);
   line.group("Slides");
@@ -21,11 +26,32 @@ int train_command(CommandLine& line, const Monitor& monitor) {
   line.option("--subtyping", &clam.losses.subtyping, "Classes exclude one another within a slide");
   line.option("--annotated-share", &clam.annotated_share, "The share of the annotated slides that give tile labels");
   line.option("--phase-one-only", &clam.phase_one_only, "Stop clam-mixed after its first phase");
+  line.group("From pixels");
+  add_tile_run_options(line, inputs, tiles);
+  line.option("--deep-head", &tiles.deep_head, "Give a ResNet's tile-baseline the other recipes' classifier");
+  line.option("--bag-size", &tiles.bag_size, "Tiles in a bag [8]");
+  line.option("--batch", &tiles.batch, "Bags in a step [12], or tiles for tile-baseline [96]");
+  line.option("--only-fold", &tiles.only_folds, "Train these folds, from 1, and stop");
   line.parse("milgrad train --features features --labels labels.csv --annotations annotations --out run");
   finish_label_options(options.labels, mapping);
   options.compute = line.compute();
-  if (options.labels.table.empty()) fail<UsageError>("--features needs --labels");
-  fmt::print("{}", train_on_features(options, clam, monitor).summary());
+  if (int{clam.features.empty()} + int{inputs.tiles.empty()} + int{inputs.slides.empty()} != 2)
+    fail<UsageError>("give one of --features, --tiles and --slides");
+  if (clam.features.empty()) {
+    line.refuse_group("On features", "is for --features");
+    if (!clam.annotations.folder.empty() || !clam.annotations.partly_annotated.empty())
+      fail<UsageError>("--annotations is for --features; --roi keeps tiles within outlines");
+    inputs.cutting.scale = clam.scale;
+    inputs.cutting.groups = clam.annotations.groups;
+    const TileDataset data = read_tile_dataset(inputs, options.labels, monitor);
+    const std::optional<MetricsFile> metrics = train_on_tiles(options, tiles, data, stopping_on_signals(monitor));
+    fmt::print("{}", metrics ? metrics->summary() : "the same command without --only-fold finishes the run\n");
+    if (!metrics) return 0;
+  } else {
+    line.refuse_group("From pixels", "is for --tiles and --slides");
+    if (options.labels.table.empty()) fail<UsageError>("--features needs --labels");
+    fmt::print("{}", train_on_features(options, clam, monitor).summary());
+  }
   fmt::print("model: {}\n", (options.out / "model.safetensors").string());
   return 0;
 }

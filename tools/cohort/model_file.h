@@ -7,7 +7,7 @@ namespace milgrad {
 
 // All that prediction needs besides the tensors.
 struct ModelInfo {
-  std::string architecture;  // "clam": an ensemble of heads on features.
+  std::string architecture;  // "clam": an ensemble of heads on features. "tile-net": see TileModel.
   std::string recipe;
   std::vector<std::string> classes;  // Of two, the positive one is second.
   double threshold = 0.5;

@@ -2,6 +2,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/clam_predictor.h"
+#include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/cohort/tile_predictor.h"
 
 namespace milgrad {
 
@@ -14,6 +16,7 @@ std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions o
   if (options.encoder.weights.empty()) options.encoder.weights = info.encoder_weights;
 
   if (info.architecture == "clam") return std::make_unique<ClamPredictor>(model, std::move(options), monitor);
+  if (info.architecture == TileModel::kArchitecture) return make_tile_predictor(model, std::move(options), monitor);
   fail("{}: this milgrad doesn't know the architecture '{}'", model.weights.source, info.architecture);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,11 @@ struct SlideScores {
   std::vector<float> evidence;   // Each tile's term of each logit.
   std::vector<float> tile_probability;
   TileLayout layout;
+
+  // Only from a model that reads pixels.
+  std::vector<std::string> tile_files;
+  const SlideScores* patient = nullptr;       // The scores of all of the patient's tiles,
+  std::function<Image(int tile)> tile_image;  // which can also give their pixels.
 
   // The class that maps show: the positive one of two, else the most probable.
   int shown_class() const;

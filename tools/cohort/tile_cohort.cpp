@@ -43,6 +43,11 @@ Cohort cohort_of_class_folders(const std::vector<TiledSlide>& slides) {
 
 }  // namespace
 
+TiledSlide TiledSlide::cut(const InputFile& input, const SlideCutter& cutter) {
+  const CutSlide slide = cutter.cut(input);
+  return {input, {}, TileLayout::of(slide.header(), slide.tiles), slide.tiling};
+}
+
 std::vector<TiledSlide> list_tiled_slides(const std::vector<std::filesystem::path>& folders) {
   std::map<std::string, TiledSlide> by_id;
   for (const std::filesystem::path& folder : folders) {
@@ -58,8 +63,8 @@ std::vector<TiledSlide> list_tiled_slides(const std::vector<std::filesystem::pat
   for (auto& [id, slide] : by_id) {
     slide.input = {id, slide.files[0].path.parent_path()};
     if (std::ranges::all_of(slide.files, [](const TileFile& file) { return file.position.has_value(); })) {
-      for (const TileFile& file : slide.files) slide.positions.push_back(*file.position);
-      slide.tiling.extent = spacing_of(slide.positions);
+      for (const TileFile& file : slide.files) slide.layout.corners.push_back(*file.position);
+      slide.layout.extent = spacing_of(slide.layout.corners);
     }
     slides.push_back(std::move(slide));
   }

@@ -2,21 +2,21 @@
 
 #include "milgrad/models/tile_feed.h"
 #include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/cohort/cutting.h"
 #include "milgrad/tools/slide/tile_folder.h"
-#include "milgrad/tools/slide/tiles.h"
 
 // The slides of end-to-end training and prediction: folders of tile files, or whole slides that are cut as they are
 // read.
 namespace milgrad {
 
 struct TiledSlide {
-  int size() const { return static_cast<int>(files.empty() ? positions.size() : files.size()); }
+  static TiledSlide cut(const InputFile& input, const SlideCutter& cutter);
+  int size() const { return static_cast<int>(files.empty() ? layout.corners.size() : files.size()); }
 
-  InputFile input;               // Its path is the slide's, or that of the first tile's folder.
-  std::vector<TileFile> files;   // Empty for a whole slide.
-  std::vector<Point> positions;  // One a tile, or none if they are unknown.
-  Tiling tiling;                 // Of tile files, only the extent is known: the spacing of their positions.
-  SlideOptions opening;
+  InputFile input;              // Its path is the slide's, or that of its tiles' folder.
+  std::vector<TileFile> files;  // Empty for a whole slide.
+  TileLayout layout;            // Of tile files, the extent is the spacing of their positions.
+  Tiling tiling;                // Of a whole slide.
 };
 
 // The slides under the folders, sorted by id.
@@ -38,7 +38,8 @@ struct TiledPatient {
 // patient whose slides differ in label keeps a row for each. The result has the order of the rows.
 std::vector<TiledPatient> join_patients(Cohort& cohort, std::vector<TiledSlide> slides);
 
-// Reads the tiles at `size` pixels, with Macenko's normalisation if asked. `patients` must outlive the source.
-TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, int threads);
+// Reads the tiles for `device`, at `size` pixels and with Macenko's normalisation if asked. `patients` must outlive the
+// source.
+TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, const Device& device);
 
 }  // namespace milgrad

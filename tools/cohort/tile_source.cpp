@@ -15,7 +15,7 @@ class OpenSlides {
     const auto found = std::ranges::find(recent_, &wanted, &Entry::key);
     if (found != recent_.end()) return found->slide;
     lock.unlock();
-    auto slide = std::make_shared<const Slide>(wanted.input.path, wanted.opening);
+    auto slide = std::make_shared<const Slide>(wanted.input.path);
     lock.lock();
     recent_.push_front({&wanted, slide});
     if (recent_.size() > kMostOpen) recent_.pop_back();
@@ -42,7 +42,7 @@ struct SlideCursor {
       reader.emplace(*slide, wanted.tiling);
       current = &wanted;
     }
-    return reader->read(wanted.positions[tile]);
+    return reader->read(wanted.layout.corners[tile]);
   }
 
   const TiledSlide* current = nullptr;
@@ -52,7 +52,7 @@ struct SlideCursor {
 
 }  // namespace
 
-TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, int threads) {
+TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, const Device& device) {
   const auto make_loader = [&patients, size, macenko, open = std::make_shared<OpenSlides>()]() -> TileLoader {
     return [&patients, size, macenko, open, cursor = std::make_shared<SlideCursor>()](const TilePick& pick,
                                                                                       uint8_t* out) {
@@ -62,7 +62,8 @@ TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool
       orient_tile(image, pick.orientation, out);
     };
   };
-  return {size, make_loader, threads};
+  // On a CPU, a tile takes the network many times longer than its loading.
+  return {size, make_loader, std::max(1, device.info().on_host ? cpu_threads() / 4 : cpu_threads() - 1)};
 }
 
 }  // namespace milgrad

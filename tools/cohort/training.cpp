@@ -20,6 +20,15 @@ void check_training_options(const TrainOptions& options) {
 
 }  // namespace
 
+void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout) {
+  const auto agree = [](auto& given, auto& value) { given = value = given.value_or(value); };
+  agree(epochs, recipe_epochs);
+  agree(patience, recipe_patience);
+  agree(rate, rule.rate);
+  agree(weight_decay, rule.weight_decay);
+  agree(dropout, recipe_dropout);
+}
+
 std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
                              const Monitor& monitor) {
   check_training_options(options);

@@ -20,6 +20,9 @@ struct TrainOptions {
   bool as_published = false;
   bool overwrite = false;
   ComputeOptions compute;
+
+  // Gives the recipe what is set here, and fills in the rest from it.
+  void settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout);
 };
 
 // Checks the options, puts the positive class last, splits the cohort and audits it. `tiles` holds each slide's bag

@@ -45,12 +45,8 @@ ClamTraining choose_training(TrainOptions& options, const ClamRunOptions& clam) 
     refuse(annotated && training.recipe == ClamRecipe::kAbmil,
            "abmil has no tile head, and so no use for --annotations");
   }
-  const auto settle = [](auto& given, auto& value) { given = value = given.value_or(value); };
-  settle(options.epochs, training.fit.epochs);
-  settle(options.patience, training.fit.patience);
-  settle(options.rate, training.fit.rule.rate);
-  settle(options.weight_decay, training.fit.rule.weight_decay);
-  options.dropout = options.dropout.value_or(ClamConfig().dropout);
+  double dropout = ClamConfig().dropout;
+  options.settle(training.fit.epochs, training.fit.patience, training.fit.rule, dropout);
   training.losses = clam.losses;
   training.balanced = clam.balanced;
   training.annotated_share = clam.annotated_share;

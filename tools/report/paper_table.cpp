@@ -8,25 +8,19 @@
 namespace milgrad {
 namespace {
 
-using ReadFigure = double (*)(const MetricsFile& run, const std::string& pointer);
-
-double of_best_fold(const MetricsFile& run, const std::string& pointer) {
-  return run.number(fmt::format("/folds/{}{}", run.number("/best_fold") - 1, pointer));
+std::vector<double> read_figure(const MetricsFile& run, Reading reading, const std::string& pointer) {
+  if (reading == Reading::kDeployed) return {run.number(pointer)};
+  std::vector<double> folds;
+  while (run.number(fmt::format("/folds/{}/fold", folds.size())) > 0)
+    folds.push_back(run.number(fmt::format("/folds/{}{}", folds.size(), pointer)));
+  if (reading == Reading::kBestFold) return {folds.at(static_cast<size_t>(run.number("/best_fold")) - 1)};
+  return reading == Reading::kEachFold ? folds : std::vector{mean_and_deviation(folds).first};
 }
 
-double mean_over_folds(const MetricsFile& run, const std::string& pointer) {
+std::string paper_cell(const PaperRow& row, Reading reading, const std::string& figure) {
   std::vector<double> values;
-  while (run.number(fmt::format("/folds/{}/fold", values.size())) > 0)
-    values.push_back(run.number(fmt::format("/folds/{}{}", values.size(), pointer)));
-  return mean_and_deviation(values).first;
-}
-
-double of_model(const MetricsFile& run, const std::string& pointer) { return run.number(pointer); }
-
-std::string paper_cell(const PaperRow& row, ReadFigure read, const std::string& figure) {
-  std::vector<double> values(row.runs.size());
-  std::ranges::transform(row.runs, values.begin(),
-                         [&](const auto& run) { return read(run, "/test/" + figure + "/value"); });
+  for (const MetricsFile& run : row.runs)
+    std::ranges::copy(read_figure(run, reading, "/test/" + figure + "/value"), std::back_inserter(values));
   const auto [mean, deviation] = mean_and_deviation(values);
   if (std::isnan(mean)) return "–";
   return values.size() == 1 ? fmt::format("{:.3f}", mean) : fmt::format("{:.3f} ± {:.3f}", mean, deviation);
@@ -34,22 +28,23 @@ std::string paper_cell(const PaperRow& row, ReadFigure read, const std::string& 
 
 }  // namespace
 
-std::string format_paper_table(const std::vector<PaperRow>& rows, const std::vector<std::string>& figures) {
-  std::string text;
-  for (const auto& [title, read] : {std::pair<const char*, ReadFigure>{"fold best on validation", of_best_fold},
-                                    {"mean over folds", mean_over_folds},
-                                    {"deployed model", of_model}}) {
-    text += fmt::format("{}| {} |", text.empty() ? "" : "\n", title);
-    for (const std::string& figure : figures) text += fmt::format(" {} |", figure);
-    text += "\n|";
-    for (size_t i = 0; i <= figures.size(); ++i) text += " --- |";
-    for (const PaperRow& row : rows) {
-      text += fmt::format("\n| {} |", row.name);
-      for (const std::string& figure : figures) text += fmt::format(" {} |", paper_cell(row, read, figure));
-    }
-    text += "\n";
+std::string format_figures(const std::string& title, const std::vector<PaperRow>& rows,
+                           const std::vector<std::string>& figures, Reading reading) {
+  std::string text = fmt::format("| {} |", title);
+  for (const std::string& figure : figures) text += fmt::format(" {} |", figure);
+  text += "\n|";
+  for (size_t i = 0; i <= figures.size(); ++i) text += " --- |";
+  for (const PaperRow& row : rows) {
+    text += fmt::format("\n| {} |", row.name);
+    for (const std::string& figure : figures) text += fmt::format(" {} |", paper_cell(row, reading, figure));
   }
-  return text;
+  return text + "\n";
+}
+
+std::string format_paper_table(const std::vector<PaperRow>& rows, const std::vector<std::string>& figures) {
+  return format_figures("fold best on validation", rows, figures, Reading::kBestFold) + "\n" +
+         format_figures("mean over folds", rows, figures, Reading::kFoldMean) + "\n" +
+         format_figures("deployed model", rows, figures, Reading::kDeployed);
 }
 
 std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOptions& clam, int seeds, bool more,

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include <set>
+
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/cohort/status.h"
+#include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/weights/whole_file.h"
 
@@ -27,6 +30,15 @@ void keep_test_slides(Cohort& cohort) {
   if (others > 0) cohort.notes.push_back(fmt::format("left out, slides that are not in the test set: {}", others));
 }
 
+// A model that reads pixels gives all of a patient's slides one prediction, which must count once.
+void count_patients_once(Cohort& cohort, const std::map<std::string, std::vector<double>>& predictions) {
+  std::set<std::tuple<std::string, int, std::vector<double>>> seen;
+  const size_t repeats = std::erase_if(cohort.slides, [&](const LabelledSlide& slide) {
+    return !seen.emplace(slide.patient, slide.label, predictions.at(slide.input.id)).second;
+  });
+  if (repeats > 0) cohort.notes.push_back(fmt::format("left out, further slides of a patient: {}", repeats));
+}
+
 }  // namespace
 
 int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
@@ -46,7 +58,7 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   CsvWriter table(prediction_columns(model.info));
   bool any = false;
   const auto scored = [&](const std::string& id, const SlideScores& scores) {
-    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "heatmap.png"})
+    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "heatmap.png", "top_tiles.png"})
       remove(options.out / id / name);
     if (!options.no_maps) write_tile_outputs(options.out / id, scores, model.info);
     add_prediction(table, id, scores.probabilities, model.info).end_row();
@@ -72,6 +84,8 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   Cohort cohort = read_cohort(options.labels, inputs);
   use_classes(cohort, model.classes);
   keep_test_slides(cohort);
+  if (model.architecture == TileModel::kArchitecture && options.annotations.folder.empty())
+    count_patients_once(cohort, predictions);
   for (const std::string& note : cohort.notes) monitor.note(note);
 
   const bool localises = !options.annotations.folder.empty();

@@ -7,6 +7,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/heatmap.h"
 #include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/report/top_tiles.h"
 #include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/whole_file.h"
 
@@ -33,11 +34,13 @@ std::vector<TileColumn> tile_columns(const SlideScores& scores, const ModelInfo&
 std::string tiles_csv(const SlideScores& scores, const std::vector<TileColumn>& columns) {
   ColumnNames header = {"x", "y"};
   for (const TileColumn& column : columns) header.push_back(column.name);
+  if (!scores.tile_files.empty()) header.emplace_back("file");
   CsvWriter table(header);
   const std::vector<Point>& corners = scores.layout.corners;
   for (int64_t i = 0; i < scores.tiles; ++i) {
     corners.empty() ? table.number(NAN).number(NAN) : table.number(corners[i].x).number(corners[i].y);
     for (const TileColumn& column : columns) table.number(column.values[i]);
+    if (!scores.tile_files.empty()) table.text(scores.tile_files[i]);
     table.end_row();
   }
   return table.content();
@@ -140,6 +143,8 @@ void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& 
   const profiler::Span stage("write maps");
   const std::vector<TileColumn> columns = tile_columns(scores, model);
   write_whole(folder / "tiles.csv", tiles_csv(scores, columns));
+  if (scores.patient != nullptr)
+    write_image(folder / "top_tiles.png", top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
   const TileLayout& layout = scores.layout;
   if (layout.corners.empty()) return;
   write_whole(folder / "slide.json", settings_to_json({{"tile_extent", fmt::format("{}", layout.extent)},

@@ -1,5 +1,7 @@
 #include "milgrad/tools/report/top_tiles.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -7,10 +9,12 @@
 
 namespace milgrad {
 
-Image top_tiles_sheet(const std::string& title, const std::string& measure, std::span<const float> scores,
-                      const std::function<CaptionedTile(int index)>& tile) {
+Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name) {
   constexpr int kColumns = 8, kSide = 192, kGap = 8, kLine = 22, kCell = kSide + kLine + kGap;
   constexpr Rgb kInk{40, 40, 40};
+  const bool attends = !patient.attention.empty();
+  const std::vector<float> probabilities = patient.shown(patient.tile_probability);
+  const std::vector<float> scores = attends ? patient.shown(patient.attention) : probabilities;
   std::vector<int> ranked(scores.size());
   std::iota(ranked.begin(), ranked.end(), 0);
   std::ranges::stable_sort(ranked, std::greater(), [&](int index) { return scores[index]; });
@@ -19,15 +23,20 @@ Image top_tiles_sheet(const std::string& title, const std::string& measure, std:
   const auto height_of = [](int tiles) { return tiles == 0 ? 0 : kLine + (tiles + kColumns - 1) / kColumns * kCell; };
 
   Image sheet(kGap + kColumns * (kSide + kGap), 2 * kGap + kLine + height_of(highest) + height_of(lowest));
-  sheet.print({kGap, kGap}, title, kInk);
+  sheet.print(
+      {kGap, kGap},
+      fmt::format("Patient: p({}) = {:.2f} from {} tiles. Under each tile: {}its own probability.", class_name,
+                  patient.probabilities[patient.shown_class()], count, attends ? "its attention score and " : ""),
+      kInk);
   int top = 2 * kGap + kLine;
   const auto draw = [&](const std::string& heading, auto first, int tiles) {
-    if (tiles > 0) sheet.print({kGap, top}, heading + measure, kInk);
+    if (tiles > 0) sheet.print({kGap, top}, heading + (attends ? "attention" : "probability"), kInk);
     for (int i = 0; i < tiles; ++i) {
       const Point corner{kGap + i % kColumns * (kSide + kGap), top + kLine + i / kColumns * kCell};
-      const auto [image, caption] = tile(first[i]);
-      sheet.paste(corner, resized(image, kSide, kSide));
-      sheet.print({corner.x, corner.y + kSide + 3}, caption, kInk);
+      const int tile = first[i];
+      const std::string attention = attends ? fmt::format("a {:.3g}   ", scores[tile]) : "";
+      sheet.paste(corner, resized(patient.tile_image(tile), kSide, kSide));
+      sheet.print({corner.x, corner.y + kSide + 3}, fmt::format("{}p {:.2f}", attention, probabilities[tile]), kInk);
     }
     top += height_of(tiles);
   };

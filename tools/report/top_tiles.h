@@ -1,21 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <string>
-
-#include "milgrad/tools/slide/image.h"
+#include "milgrad/tools/cohort/scores.h"
 
 namespace milgrad {
 
-struct CaptionedTile {
-  Image image;
-  std::string caption;
-};
-
-// A sheet of the 16 tiles with the highest `scores` and, for contrast, the 8 with the lowest. `tile` gives one by its
-// index, and `measure` says what the scores are.
-Image top_tiles_sheet(const std::string& title, const std::string& measure, std::span<const float> scores,
-                      const std::function<CaptionedTile(int index)>& tile);
+// A sheet of the 16 tiles with the highest attention and, for contrast, the 8 with the lowest. A model without
+// attention ranks by the tiles' probabilities. `class_name` is that of the shown class.
+Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name);
 
 }  // namespace milgrad

@@ -1,0 +1,141 @@
+#include "milgrad/tools/cohort/tile_predictor.h"
+
+#include <algorithm>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/tile_scoring.h"
+#include "milgrad/tools/cohort/tile_cohort.h"
+#include "milgrad/tools/cohort/tile_model.h"
+
+namespace milgrad {
+namespace {
+
+bool is_tile_folder(const std::filesystem::path& path) {
+  const auto is_slide = [](const auto& entry) { return has_slide_extension(entry.path()); };
+  return is_directory(path) && std::ranges::none_of(std::filesystem::recursive_directory_iterator(path), is_slide);
+}
+
+class TilePredictor : public Predictor {
+ public:
+  TilePredictor(const Model& model, PredictorOptions options, const Monitor& monitor)
+      : model_(TileModel::of(model)),
+        mpp_(model.info.identity.mpp),
+        options_(std::move(options)),
+        monitor_(monitor),
+        compute_(options_.compute, Work::kTraining, monitor),  // The precision in which it was validated.
+        net_(model_.load(compute_.device(), model.weights, Model::member_prefix(0))) {
+    if (!options_.encoder.name.empty() || !options_.encoder.weights.empty()) {
+      fail<UsageError>("this model reads pixels itself, and has no use for --encoder or --weights");
+    }
+    if (options_.cutting.tiling.size != model_.tile_size) {
+      fail<UsageError>("this model takes tiles of {} pixels: leave --tile-size out", model_.tile_size);
+    }
+  }
+
+  void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override {
+    std::map<std::string, std::vector<TiledSlide>> by_patient;
+    for (auto& [id, slide] : list_slides(files_or_folders)) {
+      by_patient[tcga_patient(id).empty() ? id : tcga_patient(id)].push_back(std::move(slide));
+    }
+    int64_t done = 0;
+    for (auto& [name, slides] : by_patient) {
+      const auto report = [&](int64_t tiles_done, int64_t tiles) {
+        monitor_.progress({"predict", (done + tiles_done / (tiles + 1.0)) / by_patient.size(), done, "patients"});
+      };
+      report(0, 1);
+      predict_patient(std::move(slides), sink, report);
+      ++done;
+    }
+    monitor_.progress({"predict", 1, done, "patients"});
+  }
+
+ private:
+  // Whole slides are not cut yet.
+  std::map<std::string, TiledSlide> list_slides(const std::vector<std::filesystem::path>& paths) {
+    std::vector<std::filesystem::path> folders, others;
+    for (const std::filesystem::path& path : paths) (is_tile_folder(path) ? folders : others).push_back(path);
+    if (!folders.empty() && !options_.cutting.roi.empty()) {
+      fail<UsageError>("--roi is for slides, and {} holds none", folders[0].string());
+    }
+    std::map<std::string, TiledSlide> slides;
+    for (TiledSlide& slide : list_tiled_slides(folders)) slides[slide.input.id] = std::move(slide);
+    for (const InputFile& input : list_inputs(others, InputKind::kSlide)) {
+      if (input.kind != InputKind::kSlide) {
+        fail<UsageError>("{}: holds features, and this model reads slides or tiles", input.path.string());
+      }
+      if (!options_.cutting.tiling.mpp && !options_.cutting.tiling.level) {
+        fail<UsageError>("the model doesn't know its tiles' scale; to predict from slides, state --mpp or --level");
+      }
+      require(slides.try_emplace(input.id, TiledSlide{input}).second, "{} is there as a slide and as tiles", input.id);
+      if (!cutter_) cutter_.emplace(options_.cutting);
+    }
+    return slides;
+  }
+
+  // Throws if the slide can't be used.
+  void cut(TiledSlide& slide) const {
+    if (!slide.files.empty()) return;
+    slide = TiledSlide::cut(slide.input, *cutter_);
+    require(slide.size() > 0, "{}: has no tissue tiles", slide.input.path.string());
+    require(mpp_ == 0 || std::abs(slide.tiling.mpp - mpp_) <= 0.1 * mpp_,
+            "{}: its tiles have {:.3f} µm/px, and the model's had {:.3f}", slide.input.path.string(), slide.tiling.mpp,
+            mpp_);
+  }
+
+  // A patient fails as a whole, since the other slides alone would give another probability.
+  void predict_patient(std::vector<TiledSlide> slides, const PredictionSink& sink, const TileProgress& progress) const {
+    std::vector<TiledPatient> patient{{std::move(slides)}};
+    size_t reported = 0;
+    try {
+      for (TiledSlide& slide : patient[0].slides) cut(slide);
+      const TileSource source = tile_source(patient, model_.tile_size, model_.macenko, compute_.device());
+      PatientScore score = score_patients(net_, source, {{0, patient[0].size()}}, model_.bag_size, progress)[0];
+      SlideScores whole{.probabilities = std::move(score.probabilities),
+                        .tiles = patient[0].size(),
+                        .tile_probability = std::move(score.tile_probabilities)};
+      for (const float value : score.attention)
+        whole.attention.insert(whole.attention.end(), model_.net.classes, value);
+      whole.tile_image = [&, load = source.make_loader()](int tile) {
+        Image image(model_.tile_size, model_.tile_size);
+        load({0, tile}, image.pixels.data());
+        return image;
+      };
+      for (int64_t first = 0; const TiledSlide& slide : patient[0].slides) {
+        sink.scored(slide.input.id, share_of(whole, slide, first));
+        first += slide.size();
+        ++reported;
+      }
+    } catch (const std::runtime_error& error) {
+      for (const TiledSlide& slide : std::span(patient[0].slides).subspan(reported))
+        sink.failed(slide.input.id, error.what());
+    }
+  }
+
+  SlideScores share_of(const SlideScores& whole, const TiledSlide& slide, int64_t first) const {
+    SlideScores scores{
+        .probabilities = whole.probabilities, .tiles = slide.size(), .layout = slide.layout, .patient = &whole};
+    for (const auto field : {&SlideScores::attention, &SlideScores::tile_probability}) {
+      if ((whole.*field).empty()) continue;
+      const auto start = (whole.*field).begin() + first * model_.net.classes;
+      (scores.*field).assign(start, start + scores.tiles * model_.net.classes);
+    }
+    for (const TileFile& file : slide.files) scores.tile_files.push_back(file.path.filename());
+    return scores;
+  }
+
+  TileModel model_;
+  double mpp_;  // Of the model's tiles, or 0.
+  PredictorOptions options_;
+  const Monitor& monitor_;
+  Compute compute_;
+  TileNet net_;
+  std::optional<SlideCutter> cutter_;
+};
+
+}  // namespace
+
+std::unique_ptr<Predictor> make_tile_predictor(const Model& model, PredictorOptions options, const Monitor& monitor) {
+  return std::make_unique<TilePredictor>(model, std::move(options), monitor);
+}
+
+}  // namespace milgrad

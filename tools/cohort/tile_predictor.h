@@ -1,0 +1,11 @@
+#pragma once
+
+#include "milgrad/tools/cohort/predictor.h"
+
+namespace milgrad {
+
+// For a TileModel. It takes slides and folders of tiles. Slides with one TCGA patient in their names are scored
+// together, and each gets the patient's probabilities.
+std::unique_ptr<Predictor> make_tile_predictor(const Model& model, PredictorOptions options, const Monitor& monitor);
+
+}  // namespace milgrad

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "milgrad/tools/cohort/tile_dataset.h"
+#include "milgrad/tools/cohort/training.h"
+#include "milgrad/tools/report/results.h"
+
+namespace milgrad {
+
+// What training from pixels takes besides TrainOptions and the tiles. What is unset follows the recipe.
+struct TileRunOptions {
+  std::string backbone = "vgg19";
+  std::string weights;  // A hub name or a file. If empty, the backbone's ImageNet weights from torchvision.
+  bool deep_head = false;
+  bool macenko = false;
+  std::optional<int> bag_size, batch;
+  double memory = 8;            // GB
+  std::vector<int> only_folds;  // From 1.
+};
+
+// Trains a network for each fold and then one on all training patients, or resumes doing so, and writes the run's
+// folder. With `only_folds` it trains those and returns nothing; a later run without them does the rest.
+std::optional<MetricsFile> train_on_tiles(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data,
+                                          const Monitor& monitor);
+
+}  // namespace milgrad
