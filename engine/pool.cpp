@@ -6,7 +6,7 @@ namespace milgrad {
 namespace {
 
 constexpr size_t kSmallTensor = 64 << 10;
-constexpr size_t kLeastSegment = 2 << 20;
+constexpr size_t kLeastSegment = 2 << 20, kHostSegment = 128 << 20;
 thread_local Pool* scoped_pool = nullptr;
 
 }  // namespace
@@ -45,7 +45,14 @@ void Pool::grow(Arena& arena, size_t bytes) {
     arena.remove_free(segment.first);
     return true;
   });
-  bytes = std::max({bytes + (policy_ == Policy::kKeep ? bytes / 1024 * 256 : 0), idle, kLeastSegment});
+  size_t wanted = std::max({bytes + (policy_ == Policy::kKeep ? bytes / 4 : 0), idle, kLeastSegment});
+  if (backend_->info().on_host && &arena == &large_) {
+    // Host pages cost nothing until they are touched, and much then, so it pays to reserve plenty and keep it.
+    size_t held = idle;
+    for (const auto& [start, segment] : arena.segments) held += segment.bytes;
+    wanted = std::max(wanted, std::min(std::max(kHostSegment, 4 * std::max(held, bytes)), backend_->free_memory()));
+  }
+  bytes = math::round_up(wanted, 256);
   std::shared_ptr<void> memory = backend_->allocate(bytes);
   auto* start = static_cast<char*>(memory.get());
   arena.segments.emplace(start, Segment{std::move(memory), bytes});

@@ -22,6 +22,7 @@ HWY_BEFORE_NAMESPACE();
 #include "milgrad/kernels/cpu/general-inl.h"
 #include "milgrad/kernels/cpu/pack-inl.h"
 #include "milgrad/kernels/cpu/matmul-inl.h"
+#include "milgrad/kernels/cpu/winograd_transforms-inl.h"
 #include "milgrad/kernels/cpu/winograd-inl.h"
 #include "milgrad/kernels/cpu/conv-inl.h"
 #include "milgrad/kernels/cpu/image-inl.h"

@@ -44,6 +44,11 @@ void multiply(Format /*format*/, const op::Conv& op) {
   const math::Window& w = op.window;
   const Epilogue e{op.y.as<float>(), op.outputs, op.residual.as<float>(), op.bias.as<float>(), op.relu};
   if (winograd::suits(op)) {
+    if (op.cache == nullptr && winograd::tile_count(w) < op.outputs &&
+        op.outputs >= kPanelWidth * available_threads()) {
+      return winograd::convolve_by_panels<Format>(w, op.x.as<float>(), {op.filter.as<float>(), w.patch()}, op.outputs,
+                                                  e);
+    }
     winograd::Weights<Format> weights{w.channels, op.outputs};
     prepare_filter(op, weights);
     return winograd::convolve(w, op.x.as<float>(), weights, e);
@@ -95,22 +100,40 @@ void multiply(Format format, const op::ConvInputGrad& op) {
   }
 }
 
+// Calls add(first item, end item, sums) over the tiles or pixels that a filter's gradient sums. Threads share out a
+// large filter. A small one has too little to share, so they take at least `least` items each and sum filters of their
+// own.
+template <class Add>
+void add_filter_parts(int64_t items, int64_t least, int64_t size, float* gradient, const Add& add) {
+  const int64_t parts = size > 256 * 256 * 9 ? 1 : std::min<int64_t>(std::bit_floor<uint64_t>(items / least), 16);
+  if (parts <= 1) return add(0, items, gradient);
+  add_parts(parts, size, gradient,
+            [&](int64_t part, float* sums) { add(items * part / parts, items * (part + 1) / parts, sums); });
+}
+
 template <class Format>
 void multiply(Format /*format*/, const op::ConvFilterGrad& op) {
   const math::Window& w = op.forward.window;
   const int64_t outputs = op.forward.outputs;
   float *x = op.forward.x.as<float>(), *dy = op.y_gradient.as<float>(), *gradient = op.filter_gradient.as<float>();
-  if (winograd::suits(op.forward)) return winograd::filter_gradient<Format>(w, outputs, x, dy, gradient);
-  const int64_t block = kMaxDepth * std::max<int64_t>(1, 1024 / (outputs + w.patch()));
-  for (int64_t start = 0; start < w.out_pixels(); start += block) {
-    const int64_t count = std::min(block, w.out_pixels() - start);
-    float* patches = pointwise(w) ? x + start * w.channels : scratch(Slot::kPatches, count * w.patch());
-    parallel_ranges(pointwise(w) ? 0 : count, w.patch(), [&](int64_t first, int64_t end) {
-      gather_patches(w, x, start + first, start + end, patches + first * w.patch());
+  const int64_t size = outputs * w.patch();
+  if (winograd::suits(op.forward)) {
+    return add_filter_parts(winograd::tile_count(w), 192, size, gradient, [&](int64_t begin, int64_t end, float* sums) {
+      winograd::add_filter_gradient<Format>(w, outputs, x, dy, begin, end, sums);
     });
-    product<Format>({dy + start * outputs, outputs, true}, {patches, w.patch(), true}, outputs, w.patch(), count,
-                    {gradient, w.patch(), gradient});
   }
+  const auto add_pixels = [&](int64_t begin, int64_t end, float* sums) {
+    for (int64_t start = begin; start < end; start += kMaxDepth) {
+      const int64_t count = std::min(kMaxDepth, end - start);
+      float* patches = pointwise(w) ? x + start * w.channels : scratch(Slot::kPatches, count * w.patch());
+      parallel_ranges(pointwise(w) ? 0 : count, w.patch(), [&](int64_t first, int64_t last) {
+        gather_patches(w, x, start + first, start + last, patches + first * w.patch());
+      });
+      product<Format>({dy + start * outputs, outputs, true}, {patches, w.patch(), true}, outputs, w.patch(), count,
+                      {sums, w.patch(), sums});
+    }
+  };
+  add_filter_parts(w.out_pixels(), kMaxDepth / 2, size, gradient, add_pixels);
 }
 
 }  // namespace milgrad::cpu::HWY_NAMESPACE

@@ -70,7 +70,7 @@ inline int64_t balanced_block(int64_t count, int64_t limit, int64_t step) {
 
 // Working memory of the calling thread, which only grows. Buffers that are in use at the same time have their own
 // slots.
-enum class Slot { kLeft, kRight, kLines, kPatches, kTile, kProducts, kFlipped, kPartials, kCount };
+enum class Slot { kLeft, kRight, kLines, kPatches, kTile, kProducts, kFlipped, kPartials, kTotals, kCount };
 
 inline float* scratch(Slot slot, int64_t count) {
   thread_local std::array<std::pair<std::shared_ptr<void>, int64_t>, static_cast<size_t>(Slot::kCount)> slots;
@@ -82,22 +82,6 @@ inline float* scratch(Slot slot, int64_t count) {
     capacity = count;
   }
   return static_cast<float*>(memory.get());
-}
-
-// Calls add(first row, end row, sums) for blocks of rows, each with `width` zeroed sums, and returns their totals.
-template <class Add>
-float* sum_over_rows(int64_t rows, int64_t width, const Add& add) {
-  const int64_t block = std::max<int64_t>(16, math::ceil_div(rows, 64));
-  const int64_t blocks = math::ceil_div(rows, block), pitch = math::round_up(width, 16);
-  float* sums = scratch(Slot::kPartials, blocks * pitch);
-  parallel_for(blocks, [&](int64_t b) {
-    std::fill_n(sums + b * pitch, width, 0.0F);
-    add(b * block, std::min(rows, (b + 1) * block), sums + b * pitch);
-  });
-  for (int64_t b = 1; b < blocks; ++b) {
-    for (int64_t j = 0; j < width; ++j) sums[j] += sums[b * pitch + j];
-  }
-  return sums;
 }
 
 }  // namespace milgrad::cpu

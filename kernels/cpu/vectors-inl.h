@@ -58,6 +58,31 @@ HWY_INLINE void add_scaled(float factor, const float* in, float* out, int64_t co
   for (int64_t j = 0; j < count; ++j) out[j] += factor * in[j];
 }
 
+// Calls add(part, sums) for each part in parallel, each with `width` zeroed sums, and adds them to `out` in order.
+template <class Add>
+void add_parts(int64_t parts, int64_t width, float* out, const Add& add) {
+  const int64_t pitch = math::round_up(width, 16);
+  float* sums = scratch(Slot::kPartials, parts * pitch);
+  parallel_for(parts, [&](int64_t part) {
+    std::fill_n(sums + part * pitch, width, 0.0F);
+    add(part, sums + part * pitch);
+  });
+  parallel_ranges(width, parts / 4 + 1, [&](int64_t first, int64_t end) {
+    for (int64_t part = 0; part < parts; ++part) add_scaled(1, sums + part * pitch + first, out + first, end - first);
+  });
+}
+
+// Calls add(first row, end row, sums) for blocks of rows, and returns the totals of their `width` sums.
+template <class Add>
+const float* sum_over_rows(int64_t rows, int64_t width, const Add& add) {
+  const int64_t parts = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / 16), 1, 64);
+  float* totals = scratch(Slot::kTotals, width);
+  std::fill_n(totals, width, 0.0F);
+  add_parts(parts, width, totals,
+            [&](int64_t part, float* sums) { add(rows * part / parts, rows * (part + 1) / parts, sums); });
+  return totals;
+}
+
 // to[j, i] = from[i, j]. Parting even from odd lanes log2(lanes) times transposes a square of vectors.
 HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                             int64_t to_stride) {

@@ -1,89 +1,5 @@
-// Winograd's F(4×4, 3×3): a tile of 4×4 outputs from 36 multiplications for each pair of channels, not 144.
-//   y = Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A          dg = Gᵀ[Σ over tiles (A dy Aᵀ) ⊙ (Bᵀ d B)]G
-// The sum over channels, or over tiles, makes each of the 36 places one matrix product.
+// A 3×3 convolution and its filter gradient, by the transforms of winograd_transforms-inl.h.
 namespace milgrad::cpu::HWY_NAMESPACE::winograd {
-
-// The interpolation points are 0, ±2/3, ±3/2 and ∞. They amplify rounding 4.8-fold, against 11-fold for the usual
-// 0, ±1, ±2, which is what lets the products be 16-bit.
-constexpr float kP = 2.0F / 3, kQ = 1.5F, kP2 = kP * kP, kQ2 = kQ * kQ;
-constexpr float kPWeight = 1 / (2 * kP2 * (kP2 - kQ2)), kQWeight = 1 / (2 * kQ2 * (kQ2 - kP2));
-constexpr int64_t kPlaces = 36;
-
-HWY_INLINE Floats fma(float factor, Floats a, Floats b) { return hn::MulAdd(splat(factor), a, b); }
-HWY_INLINE Floats times(float factor, Floats a) { return hn::Mul(splat(factor), a); }
-
-struct Input {  // Bᵀ
-  static constexpr int64_t kIn = 6, kOut = 6;
-  static HWY_INLINE void apply(const Floats* d, Floats* t) {
-    const Floats p_even = fma(-kQ2, d[2], d[4]), p_odd = fma(-kQ2, d[1], d[3]);
-    const Floats q_even = fma(-kP2, d[2], d[4]), q_odd = fma(-kP2, d[1], d[3]);
-    t[0] = fma(-kP2, d[2], d[0]) + p_even;
-    t[1] = fma(kP, p_odd, p_even), t[2] = fma(-kP, p_odd, p_even);
-    t[3] = fma(kQ, q_odd, q_even), t[4] = fma(-kQ, q_odd, q_even);
-    t[5] = fma(-kP2 - kQ2, d[3], d[1] + d[5]);
-  }
-};
-
-struct Filter {  // G
-  static constexpr int64_t kIn = 3, kOut = 6;
-  static HWY_INLINE void apply(const Floats* g, Floats* t) {
-    const Floats p_even = times(kPWeight, fma(kP2, g[2], g[0])), q_even = times(kQWeight, fma(kQ2, g[2], g[0]));
-    t[0] = g[0];
-    t[1] = fma(kP * kPWeight, g[1], p_even), t[2] = fma(-kP * kPWeight, g[1], p_even);
-    t[3] = fma(kQ * kQWeight, g[1], q_even), t[4] = fma(-kQ * kQWeight, g[1], q_even);
-    t[5] = g[2];
-  }
-};
-
-struct Output {  // Aᵀ
-  static constexpr int64_t kIn = 6, kOut = 4;
-  static HWY_INLINE void apply(const Floats* m, Floats* y) {
-    const Floats p_even = m[1] + m[2], p_odd = m[1] - m[2], q_even = m[3] + m[4], q_odd = m[3] - m[4];
-    y[0] = m[0] + p_even + q_even;
-    y[1] = fma(kP, p_odd, times(kQ, q_odd));
-    y[2] = fma(kP2, p_even, times(kQ2, q_even));
-    y[3] = fma(kP * kP2, p_odd, fma(kQ * kQ2, q_odd, m[5]));
-  }
-};
-
-struct OutputGrad {  // A
-  static constexpr int64_t kIn = 4, kOut = 6;
-  static HWY_INLINE void apply(const Floats* y, Floats* t) {
-    const Floats p_even = fma(kP2, y[2], y[0]), p_odd = fma(kP2, y[3], y[1]);
-    const Floats q_even = fma(kQ2, y[2], y[0]), q_odd = fma(kQ2, y[3], y[1]);
-    t[0] = y[0];
-    t[1] = fma(kP, p_odd, p_even), t[2] = fma(-kP, p_odd, p_even);
-    t[3] = fma(kQ, q_odd, q_even), t[4] = fma(-kQ, q_odd, q_even);
-    t[5] = y[3];
-  }
-};
-
-struct FilterGrad {  // Gᵀ
-  static constexpr int64_t kIn = 6, kOut = 3;
-  static HWY_INLINE void apply(const Floats* m, Floats* g) {
-    const Floats p_even = times(kPWeight, m[1] + m[2]), q_even = times(kQWeight, m[3] + m[4]);
-    g[0] = m[0] + p_even + q_even;
-    g[1] = fma(kP * kPWeight, m[1] - m[2], times(kQ * kQWeight, m[3] - m[4]));
-    g[2] = fma(kP2, p_even, fma(kQ2, q_even, m[5]));
-  }
-};
-
-// Applies a transform down the columns and then along the rows, to one vector of channels.
-template <class Transform, class Read, class Write>
-HWY_INLINE void transform(const Read& read, const Write& write) {
-  Floats half[Transform::kOut][Transform::kIn], in[Transform::kIn], out[Transform::kOut];
-  MILGRAD_EACH(x, Transform::kIn) {
-    MILGRAD_EACH(y, Transform::kIn) in[y] = read(y, x);
-    Transform::apply(in, out);
-    MILGRAD_EACH(y, Transform::kOut) half[y][x] = out[y];
-  }
-  MILGRAD_EACH(y, Transform::kOut) {
-    Transform::apply(half[y], out);
-    MILGRAD_EACH(x, Transform::kOut) write(y, x, out[x]);
-  }
-}
-
-#define MILGRAD_INLINED __attribute__((always_inline))
 
 inline bool suits(const op::Conv& op) {
   const math::Window& w = op.window;
@@ -107,24 +23,38 @@ struct Tile {
   }
 };
 
-// Transforms `count` channels of the square that starts `Transform::kIn / 2 - 2` pixels above and left of a tile.
+// Asks for one vector of channels at each pixel of a tile. Its rows are too short and far apart for the hardware to
+// follow.
+HWY_INLINE void prefetch_tile(const float* first, int64_t width, int64_t channels) {
+  MILGRAD_EACH(y, 4) MILGRAD_EACH(x, 4) __builtin_prefetch(first + (y * width + x) * channels, 0, 2);
+}
+
+// Transforms `count` channels of a tile, with its margin if the transform has one. `upcoming` is a later tile's pixel.
 template <class Transform>
-HWY_NOINLINE void transform_tile(const float* image, int64_t width, int64_t channels, const Tile tile, int64_t count,
-                                 float* out, int64_t out_stride) {
+HWY_NOINLINE void transform_tile(const float* image, int64_t width, int64_t channels, const Tile tile, int64_t upcoming,
+                                 int64_t count, float* out, int64_t out_stride) {
   constexpr int64_t kMargin = Transform::kIn / 2 - 2;
+  const auto run = [&](const auto& pixel_at) MILGRAD_INLINED {
+    for (int64_t c = 0; c < count; c += kLanes) {
+      float* to = out + c;
+      if (c % 16 == 0) prefetch_tile(image + (upcoming + kMargin * (width + 1)) * channels + c, width, channels);
+      transform<Transform>([&](int64_t y, int64_t x) MILGRAD_INLINED { return load(pixel_at(y, x) + c); },
+                           [&](int64_t, int64_t, Floats v)
+                               MILGRAD_INLINED { store(v, std::exchange(to, to + out_stride)); });
+    }
+  };
+  const float* corner = image + (tile.pixel - kMargin * (width + 1)) * channels;
+  if (std::min(tile.top, tile.left) >= kMargin && std::min(tile.rows, tile.columns) >= 4 + kMargin) {
+    return run([&](int64_t y, int64_t x) MILGRAD_INLINED { return corner + (y * width + x) * channels; });
+  }
   static constexpr float kZeros[kMaxDepth] = {};
   const float* pixels[Transform::kIn][Transform::kIn];
   MILGRAD_EACH(y, Transform::kIn) MILGRAD_EACH(x, Transform::kIn) {
     const int64_t dy = y - kMargin, dx = x - kMargin;
     const bool inside = tile.top + dy >= 0 && dy < tile.rows && tile.left + dx >= 0 && dx < tile.columns;
-    pixels[y][x] = inside ? image + (tile.pixel + dy * width + dx) * channels : kZeros;
+    pixels[y][x] = inside ? corner + (y * width + x) * channels : kZeros;
   }
-  for (int64_t c = 0; c < count; c += kLanes) {
-    float* to = out + c;
-    transform<Transform>([&](int64_t y, int64_t x) MILGRAD_INLINED { return load(pixels[y][x] + c); },
-                         [&](int64_t, int64_t, Floats v)
-                             MILGRAD_INLINED { store(v, std::exchange(to, to + out_stride)); });
-  }
+  run([&](int64_t y, int64_t x) MILGRAD_INLINED { return pixels[y][x]; });
 }
 
 // The transformed filter: for each panel of outputs, its 36 places one after another, as they will be read.
@@ -168,10 +98,11 @@ struct Weights {
 };
 
 // Turns one tile's products for `count` output channels into pixels, through the epilogue.
-HWY_NOINLINE void finish_tile(const float* products, int64_t plane, const Tile tile, int64_t width, int64_t count,
-                              const Epilogue e) {
+HWY_NOINLINE void finish_tile(const float* products, int64_t plane, const Tile tile, int64_t upcoming, int64_t width,
+                              int64_t count, const Epilogue e) {
   for (int64_t c = 0; c < count; c += kLanes) {
     const Floats bias = e.bias != nullptr ? load(e.bias + c) : splat(0);
+    if (c % 16 == 0) prefetch_tile(e.out + upcoming * e.stride + c, width, e.stride);
     transform<Output>([&](int64_t y, int64_t x) MILGRAD_INLINED { return load(products + (y * 6 + x) * plane + c); },
                       [&](int64_t y, int64_t x, Floats v) MILGRAD_INLINED {
                         if (y >= tile.rows || x >= tile.columns) return;
@@ -182,37 +113,76 @@ HWY_NOINLINE void finish_tile(const float* products, int64_t plane, const Tile t
   }
 }
 
-// A thread takes a block of tiles all the way through. Blocks are small where the filter fits in the cache beside
-// them, and otherwise as large as keeps one panel's products there, so that the filter is streamed less often.
+// The tiles of a convolution in blocks. A transformed block holds, for each place, its tiles' rows and then their
+// scales.
 template <class Format>
-void convolve(const math::Window& w, const float* x, const Weights<Format>& weights, const Epilogue& e) {
-  const int64_t tiles = tile_count(w), words = Format::words(w.channels);
-  const int64_t block = balanced_block(tiles, weights.size() < 160'000 ? 24 : 66, kTileRows);
-  const int64_t plane = math::round_up(block * (words + 1), kLanes) | kLanes,
-                product_plane = block * kPanelWidth | kLanes;
-  parallel_for(math::ceil_div(tiles, block), [&](int64_t index) {
-    const int64_t first = index * block, count = std::min(block, tiles - first), pitch = w.channels + kLanes;
-    float* inputs = scratch(Slot::kLeft, kPlaces * plane);
+struct Blocks {
+  math::Window w;
+  int64_t size;
+  int64_t tiles = tile_count(w), count = math::ceil_div(tiles, size), words = Format::words(w.channels);
+  int64_t plane = math::round_up(size * (words + 1), kLanes) | kLanes;
+
+  void transform_inputs(int64_t block, const float* x, float* inputs) const {
+    const int64_t first = block * size, pitch = w.channels + kLanes;
     float* places = scratch(Slot::kTile, kPlaces * pitch);
-    float* products = scratch(Slot::kProducts, kPlaces * product_plane);
-    for (int64_t t = 0; t < count; ++t) {
-      transform_tile<Input>(x, w.width, w.channels, Tile(w, first + t), w.channels,
+    for (int64_t t = 0; t < std::min(size, tiles - first); ++t) {
+      transform_tile<Input>(x, w.width, w.channels, Tile(w, first + t), Tile(w, first + t + 1).pixel, w.channels,
                             Format::kScaled ? places : inputs + t * words, Format::kScaled ? pitch : plane);
       if (!Format::kScaled) continue;
-      pack_lines<Format>({places, pitch}, kPlaces, w.channels, inputs + t * words, plane, inputs + block * words + t,
+      pack_lines<Format>({places, pitch}, kPlaces, w.channels, inputs + t * words, plane, inputs + size * words + t,
                          plane);
     }
-    for (int64_t output = 0; output < weights.outputs; output += kPanelWidth) {
-      for (int64_t place = 0; place < kPlaces; ++place) {
-        const float* rows = inputs + place * plane;
-        multiply_block<Format>(Left::rows(rows, words, rows + block * words), 0, count, weights.panel(output, place),
-                               std::min(kPanelWidth, weights.outputs - output),
-                               {products + place * product_plane, kPanelWidth});
-      }
-      for (int64_t t = 0; t < count; ++t) {
-        finish_tile(products + t * kPanelWidth, product_plane, Tile(w, first + t), w.width,
-                    std::min(kPanelWidth, weights.outputs - output), e.from(0, output));
-      }
+  }
+
+  // One block by the panel of the filter that starts at `output`.
+  void write_outputs(int64_t block, const float* inputs, const Weights<Format>& weights, int64_t output,
+                     const Epilogue& e) const {
+    const int64_t first = block * size, rows = std::min(size, tiles - first),
+                  product_plane = size * kPanelWidth | kLanes;
+    const int64_t columns = std::min(kPanelWidth, weights.outputs - output);
+    float* products = scratch(Slot::kProducts, kPlaces * product_plane);
+    for (int64_t place = 0; place < kPlaces; ++place) {
+      const float* left = inputs + place * plane;
+      multiply_block<Format>(Left::rows(left, words, left + size * words), 0, rows, weights.panel(output, place),
+                             columns, {products + place * product_plane, kPanelWidth});
+    }
+    for (int64_t t = 0; t < rows; ++t) {
+      finish_tile(products + t * kPanelWidth, product_plane, Tile(w, first + t), Tile(w, first + t + 1).pixel, w.width,
+                  columns, e.from(0, output));
+    }
+  }
+};
+
+constexpr int64_t kMostTiles = 66;  // One panel's products then stay in the second-level cache.
+
+// A thread takes a block of tiles all the way through. Blocks are small where the filter fits in the cache beside
+// them, and otherwise large, so that it is streamed less often.
+template <class Format>
+void convolve(const math::Window& w, const float* x, const Weights<Format>& weights, const Epilogue& e) {
+  const Blocks<Format> blocks{w, balanced_block(tile_count(w), weights.size() < 160'000 ? 24 : kMostTiles, kTileRows)};
+  parallel_for(blocks.count, [&](int64_t block) {
+    float* inputs = scratch(Slot::kLeft, kPlaces * blocks.plane);
+    blocks.transform_inputs(block, x, inputs);
+    for (int64_t output = 0; output < weights.outputs; output += kPanelWidth)
+      blocks.write_outputs(block, inputs, weights, output, e);
+  });
+}
+
+// The other way round, for a filter in training that is larger than the images: all tiles are transformed first, and a
+// thread then transforms a panel of the filter and uses it at once.
+template <class Format>
+void convolve_by_panels(const math::Window& w, const float* x, Source filter, int64_t outputs, const Epilogue& e) {
+  const int64_t tiles = tile_count(w), size = math::ceil_div(tiles, math::ceil_div(tiles, kMostTiles));
+  const Blocks<Format> blocks{w, math::round_up(size, kTileRows)};
+  float* inputs = scratch(Slot::kLeft, blocks.count * kPlaces * blocks.plane);
+  parallel_for(blocks.count,
+               [&](int64_t block) { blocks.transform_inputs(block, x, inputs + block * kPlaces * blocks.plane); });
+  parallel_for(math::ceil_div(outputs, kPanelWidth), [&](int64_t panel) {
+    const int64_t output = panel * kPanelWidth;
+    Weights<Format> weights{w.channels, std::min(kPanelWidth, outputs - output)};
+    weights.fill(filter.from(output, 0), scratch(Slot::kRight, weights.size()));
+    for (int64_t block = 0; block < blocks.count; ++block) {
+      blocks.write_outputs(block, inputs + block * kPlaces * blocks.plane, weights, 0, e.from(0, output));
     }
   });
 }
@@ -235,9 +205,9 @@ struct Stack {
     const int64_t plane = depth * kLanes | kLanes;
     float* places = Format::kScaled ? scratch(Slot::kProducts, kPlaces * plane) : place(0).word(channel);
     for (int64_t t = 0; t < depth; ++t) {
-      transform_tile<Transform>(image + channel, w.width, channels, Tile(w, first_tile + t), kLanes,
-                                places + t * (Format::kScaled ? kLanes : width),
-                                Format::kScaled ? plane : place_size());
+      transform_tile<Transform>(
+          image + channel, w.width, channels, Tile(w, first_tile + t), Tile(w, first_tile + t + 3).pixel, kLanes,
+          places + t * (Format::kScaled ? kLanes : width), Format::kScaled ? plane : place_size());
     }
     for (int64_t p = 0; Format::kScaled && p < kPlaces; ++p) {
       Panels to = place(p);
@@ -247,14 +217,16 @@ struct Stack {
   }
 };
 
-// Adds to `gradient`. Each block of it is transformed back as soon as its 36 products exist.
+// Adds the share of tiles [begin, end) to `gradient`. Each block of it is transformed back as soon as its 36 products
+// exist.
 template <class Format>
-void filter_gradient(const math::Window& w, int64_t outputs, const float* x, const float* dy, float* gradient) {
-  const int64_t tiles = tile_count(w), block = math::round_up(math::ceil_div(tiles, math::ceil_div(tiles, 224)), 32);
+void add_filter_gradient(const math::Window& w, int64_t outputs, const float* x, const float* dy, int64_t begin,
+                         int64_t end, float* gradient) {
+  const int64_t block = math::round_up(math::ceil_div(end - begin, math::ceil_div(end - begin, 224)), 32);
   const int64_t panels = math::ceil_div(w.channels, kPanelWidth);
   const int64_t rows = outputs * panels >= 96 * available_threads() ? kStripWidth : 2 * kTileRows;
-  for (int64_t first = 0; first < tiles; first += block) {
-    const int64_t depth = std::min(block, tiles - first);
+  for (int64_t first = begin; first < end; first += block) {
+    const int64_t depth = std::min(block, end - first);
     Stack<Format> left{outputs, kStripWidth, depth}, right{w.channels, kPanelWidth, depth};
     left.data = scratch(Slot::kLeft, left.size());
     right.data = scratch(Slot::kRight, right.size());
