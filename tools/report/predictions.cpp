@@ -81,11 +81,11 @@ std::vector<float> shown_evidence(const SlideScores& scores) {
 
 // The slide, if it is still where the features say it was.
 Overview heatmap_background(const TileLayout& layout) {
-  constexpr int kSlideSide = 768, kPlainSide = 360;
-  std::error_code unreachable;
-  if (is_regular_file(layout.slide_path, unreachable)) {
+  constexpr int kSlideSide = 640, kPlainSide = 360;
+  try {
     const Slide slide(layout.slide_path);
     if (Point{slide.width(), slide.height()} == layout.slide_size) return read_thumbnail(slide, kSlideSide);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the scores stand without it.
   }
   return plain_background(layout.corners, layout.extent, kPlainSide);
 }
@@ -96,7 +96,7 @@ Image draw_heatmap(const SlideScores& scores, const ModelInfo& model) {
                            probability = scores.shown(scores.tile_probability);
   std::vector<HeatLayer> layers = {
       {"Attention", HeatScale::kRank, attention},
-      {fmt::format("Evidence for {} (slide: p = {:.2f})", name, scores.probabilities[scores.shown_class()]),
+      {fmt::format("Evidence for {} (p = {:.2f})", name, scores.probabilities[scores.shown_class()]),
        HeatScale::kEvidence, evidence},
       {"Tile probability of " + name, HeatScale::kProbability, probability}};
   std::erase_if(layers, [](const HeatLayer& layer) { return layer.values.empty(); });

@@ -2,14 +2,12 @@
 
 #include <stb_easy_font.h>
 #include <stb_image.h>
-#include <stb_image_write.h>
 
 #include <algorithm>
 #include <cstring>
 #include <memory>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -87,20 +85,6 @@ Image read_image(const std::filesystem::path& path) {
   if (!pixels) fail("{}: the image is damaged or cut short", path.string());
   image.pixels.assign(pixels.get(), pixels.get() + size_t{3} * image.width * image.height);
   return image;
-}
-
-void write_image(const std::filesystem::path& path, const Image& image) {
-  // Encoded in memory because stb's own file writers ignore a full disk.
-  std::string file;
-  const auto append = [](void* to, void* bytes, int size) {
-    static_cast<std::string*>(to)->append(static_cast<const char*>(bytes), size);
-  };
-  const uint8_t* pixels = image.pixels.data();
-  const int encoded = plain_name(path.extension().string()) == ".png"
-                          ? stbi_write_png_to_func(append, &file, image.width, image.height, 3, pixels, 0)
-                          : stbi_write_jpg_to_func(append, &file, image.width, image.height, 3, pixels, 90);
-  require(encoded != 0, "{}: cannot encode the image", path.string());
-  write_whole(path, file);
 }
 
 }  // namespace milgrad
