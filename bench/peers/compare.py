@@ -48,7 +48,7 @@ class Comparison:
     def prepare(self, rows: list[Row]) -> None:
         setting, needs = self.setting, {need for row in rows for need in row.needs}
         with self.attempt("making the weights"):
-            setting.drive("weights", out=setting.weights)
+            setting.drive("weights", out=setting.weights, encoder="resnet50")
         if "slide" in needs:
             with self.attempt("making the slide"):
                 tiles = 8 if setting.quick else 6_000 if setting.device == "cuda" else 400

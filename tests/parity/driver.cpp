@@ -164,6 +164,10 @@ void encode(Job& job) {
   job.out.tensors["features"] = StoredTensor::from_floats({tiles, encoder.width()}, features);
 }
 
+void make_weights(Job& job) {
+  job.out = job.options.contains("hub") ? load_weights(job.text("hub")) : Encoder::seeded_weights(job.text("encoder"), 1);
+}
+
 void score(Job& job) {
   const std::vector<float> probabilities = job.input("probabilities").floats();
   const ScoredSlides slides{static_cast<int>(job.input("probabilities").shape[1]),
@@ -226,7 +230,7 @@ void run_job(std::span<char*> arguments) {
       {"tiles", read_tiles},
       {"slide", make_slide},
       {"time-adam", time_adam},
-      {"weights", [](Job& job) { job.out = Encoder::seeded_weights("resnet50", 1); }}};
+      {"weights", make_weights}};
   require(!arguments.empty(), "name a job");
   Job job;
   for (const std::string argument : arguments.subspan(1)) {
