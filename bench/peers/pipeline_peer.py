@@ -51,7 +51,7 @@ def extract(setting: Setting, copies: int) -> Iterator[Timed]:
     readers = multiprocessing.get_context("fork").Pool(setting.threads)  # Before CUDA starts.
     torch_peers.start(setting)
     if setting.device == "cuda":
-        torch.cuda.cudart().cudaHostRegister(memory.data_ptr(), memory.nbytes, 0)  # type: ignore[no-untyped-call]
+        torch.cuda.cudart().cudaHostRegister(memory.data_ptr(), memory.nbytes, 0)
     model = torch_peers.folded_encoder(setting, "float16" if setting.device == "cuda" else "float32")
     corners = setting.corners() * copies
     batches = [corners[first : first + batch] for first in range(0, len(corners), batch)]

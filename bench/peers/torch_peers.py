@@ -1,7 +1,7 @@
-"""PyTorch at each row's work. Variants come leanest first, and a graph last, since a failed capture ends the process."""
+"""PyTorch at each row's work. Variants come leanest first, and a graph last, as a failed capture ends the process."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
 
 import torch
 import twins
@@ -18,8 +18,15 @@ def start(setting: Setting, tuned: bool = True) -> None:
         torch.cuda.set_stream(torch.cuda.Stream())  # The default stream can't be captured.
 
 
-def maybe_compiled(function: Callable[..., Tensor], compiled: bool, **options: Any) -> Callable[..., Tensor]:
-    return torch.compile(function, dynamic=False, options=options) if compiled else function
+def maybe_compiled(function: Callable[..., Tensor], compiled: bool, large: bool = False) -> Callable[..., Tensor]:
+    if not compiled:
+        return function
+    from torch._inductor import config  # Here, so that it adds nothing to an eager run's memory.
+
+    config.freezing = not torch.is_grad_enabled()
+    if large:
+        config.compile_threads = 4
+    return torch.compile(function, dynamic=False)
 
 
 def autocast(setting: Setting, bf16: bool) -> torch.autocast:
@@ -68,7 +75,7 @@ def tile_net_step(
     rgb = torch.randint(256, (tiles, 224, 224, 3), dtype=torch.uint8, device=setting.device)
     labels = torch.arange(max(2, tiles // 8) if vgg else tiles, device=setting.device) % 2
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, weight_decay=1e-4, fused=tuned or None)
-    loss = maybe_compiled(model, compiled, compile_threads=4)
+    loss = maybe_compiled(model, compiled, large=True)
     yield Timed("", training_step(setting, lambda: loss(rgb, labels), optimizer, bf16))
 
 
@@ -83,7 +90,7 @@ def op(setting: Setting, name: str, compiled: bool = False) -> Iterator[Timed]:
     wide = uniform(10_000, 512, scale=4, dtype=torch.bfloat16)
     cases: dict[str, tuple[Callable[..., Tensor], list[Tensor]]] = {
         "gated_attention": (
-            lambda *x: twins.gated_attention(*x[:3], dropout=0.25),
+            partial(twins.gated_attention, dropout=0.25),
             [wide, uniform(2, 256), uniform(2)],
         ),
         "softmax_pool": (twins.softmax_pool, [uniform(10_000, 2, scale=4), wide]),
@@ -149,7 +156,7 @@ def features(setting: Setting, batches: list[int], dtype: str = "float32", compi
     """From pixels in host memory to features in host memory."""
     start(setting)
     torch.set_grad_enabled(False)
-    model = maybe_compiled(folded_encoder(setting, dtype), compiled, freezing=True, compile_threads=4)
+    model = maybe_compiled(folded_encoder(setting, dtype), compiled, large=True)
     on_gpu = setting.device == "cuda"
     upload = torch.cuda.Stream() if on_gpu else None
     for batch in batches:

@@ -123,8 +123,8 @@ class Clam(nn.Module):
         return 0.6 * slides + 0.4 * fn.cross_entropy(*self.tile_logits(1, ones, zeros)) + attention
 
 
-def clam_adam(model: nn.Module, **options: bool) -> torch.optim.Optimizer:
-    return torch.optim.Adam(model.parameters(), lr=2e-4, weight_decay=1e-5, **options)
+def clam_adam(model: nn.Module, fused: bool = False, capturable: bool = False) -> torch.optim.Optimizer:
+    return torch.optim.Adam(model.parameters(), lr=2e-4, weight_decay=1e-5, fused=fused, capturable=capturable)
 
 
 class FromPixels(nn.Module):

@@ -165,7 +165,8 @@ void encode(Job& job) {
 }
 
 void make_weights(Job& job) {
-  job.out = job.options.contains("hub") ? load_weights(job.text("hub")) : Encoder::seeded_weights(job.text("encoder"), 1);
+  job.out =
+      job.options.contains("hub") ? load_weights(job.text("hub")) : Encoder::seeded_weights(job.text("encoder"), 1);
 }
 
 void score(Job& job) {
@@ -222,15 +223,9 @@ void time_adam(Job& job) {
 
 void run_job(std::span<char*> arguments) {
   const std::map<std::string, void (*)(Job&)> jobs{
-      {"clam", clam_steps},
-      {"fit", clam_fit},
-      {"tile-net", tile_net_steps},
-      {"features", encode},
-      {"metrics", score},
-      {"tiles", read_tiles},
-      {"slide", make_slide},
-      {"time-adam", time_adam},
-      {"weights", make_weights}};
+      {"clam", clam_steps},  {"fit", clam_fit},        {"tile-net", tile_net_steps},
+      {"features", encode},  {"metrics", score},       {"tiles", read_tiles},
+      {"slide", make_slide}, {"time-adam", time_adam}, {"weights", make_weights}};
   require(!arguments.empty(), "name a job");
   Job job;
   for (const std::string argument : arguments.subspan(1)) {

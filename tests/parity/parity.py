@@ -51,7 +51,9 @@ class Context:
 def features(context: Context) -> Iterator[Figure]:
     setting = context.setting
     tiles = {256: context.tiles(256, 64), 96: context.tiles(96, 256)}
-    for name in ["resnet50.tv_in1k", "resnet50.a1_in1k", "resnet18.tv_in1k"] if context.data else ["resnet50", "resnet18"]:
+    for name in (
+        ["resnet50.tv_in1k", "resnet50.a1_in1k", "resnet18.tv_in1k"] if context.data else ["resnet50", "resnet18"]
+    ):
         encoder, path = name.split(".")[0], context.weights(name)
         for size, rgb in tiles.items():
             truth = agreement.twin_features(encoder, load_file(path), rgb, setting.device)
@@ -82,7 +84,9 @@ def steps(context: Context, name: str, problem: Problem) -> Iterator[Figure]:
     setting = context.setting
     ours = problem.ours(setting, "fp32")
     truth, single = (problem.twin(setting.device, dtype) for dtype in (torch.float64, torch.float32))
-    drift, own_drift = ((trace.losses - truth.losses).abs() / truth.losses.abs().clamp(min=1) for trace in (ours, single))
+    drift, own_drift = (
+        (trace.losses - truth.losses).abs() / truth.losses.abs().clamp(min=1) for trace in (ours, single)
+    )
     yield f"{name}: loss", float(drift[0]), max(1e-5, 3 * float(own_drift[0]))
     yield f"{name}: whole gradient", agreement.gradient_error(ours, truth), None
     yield f"{name}: whole gradient, PyTorch's float32", agreement.gradient_error(single, truth), None
