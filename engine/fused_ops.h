@@ -46,8 +46,9 @@ struct ConvOptions {
   int64_t stride = 1;
   Tensor bias, residual;  // Both optional.
   Activation activation = Activation::kNone;
+  bool padded = true;  // With size / 2 zeros on each side.
 };
-// The filter is [outputs, size, size, channels], of odd size. Edges are padded with size / 2 zeros.
+// The filter is [outputs, size, size, channels].
 Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options = {});
 // A filter for RGB images, with zeros for the channels that the device adds to them.
 Tensor pad_image_filter(const Tensor& filter);

@@ -6,8 +6,7 @@ namespace {
 
 math::Window window_over(const Tensor& x, int64_t size, int64_t stride, int64_t pad) {
   expect_shape("a batch of images", x, {kAnySize, kAnySize, kAnySize, kAnySize});
-  require(stride > 0 && size > 0 && size <= 16 && pad >= 0 && 2 * pad <= size,
-          "a window's size, stride or padding is wrong");
+  require(stride > 0 && size > 0 && pad >= 0 && 2 * pad <= size, "a window's size, stride or padding is wrong");
   require(std::min(x.dim(1), x.dim(2)) + 2 * pad >= size, "images of {}×{} are too small for this network", x.dim(2),
           x.dim(1));
   require(x.size() / x.dim(3) < (int64_t{1} << 31), "a batch must have under 2^31 pixels");
@@ -48,8 +47,8 @@ Tensor pad_image_filter(const Tensor& filter) {
 Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options) {
   expect_shape("a filter", filter, {kAnySize, kAnySize, kAnySize, kAnySize}, x);
   const int64_t outputs = filter.dim(0), size = filter.dim(1);
-  const math::Window window = window_over(x, size, options.stride, size / 2);
-  expect_shape("a filter", filter, {outputs, size | 1, size, window.channels});
+  const math::Window window = window_over(x, size, options.stride, options.padded ? size / 2 : 0);
+  expect_shape("a filter", filter, {outputs, size, size, window.channels});
   const Device& device = x.device();
   const Tensor &bias = options.bias, &residual = options.residual;
   for (const Tensor& weight : {filter, bias}) {
@@ -76,6 +75,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options)
 }
 
 Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad) {
+  require(size <= 16, "a max pool's window must be at most 16 wide");
   const math::Window window = window_over(x, size, stride, pad);
   const Tensor y = Tensor::empty(x.device(), {x.dim(0), window.out_height(), window.out_width(), x.dim(3)}, x.type());
   const Tensor taps = grad_enabled() && x.requires_grad() ? Tensor::empty(x.device(), y.shape(), DType::kU8) : Tensor();

@@ -35,7 +35,8 @@ Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias,
   if (activation == Activation::kNone && dropout.rate != 0)
     return milgrad::dropout(linear(x, any_weight, any_bias), dropout);
   require(dropout.rate >= 0 && dropout.rate < 1, "a dropout rate must be at least 0 and under 1");
-  const Tensor weight = to_real(any_weight), bias = any_bias ? to_real(any_bias) : any_bias;
+  const auto trainable = [](const Tensor& t) { return t.requires_grad() ? to_real(t) : t; };
+  const Tensor weight = trainable(any_weight), bias = trainable(any_bias);
   expect_shape("a linear layer's weight", weight, {kAnySize, kAnySize}, x);
   const int64_t outputs = weight.dim(0), inputs = weight.dim(1);
   expect_shape("a linear layer's input", x, {kAnySize, inputs});
@@ -43,7 +44,8 @@ Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias,
   const int64_t rows = x.dim(0);
   const Tensor w = weight.as(x.type()), y = Tensor::empty(x.device(), {rows, outputs}, x.type());
   x.device().run(op::Matmul{x.buffer(), w.buffer(), y.buffer(), rows, outputs, inputs, false, true, false,
-                            bias.as(x.type()).buffer(), activation == Activation::kRelu, dropout});
+                            bias.as(x.type()).buffer(), activation == Activation::kRelu, dropout,
+                            w.node().cache.get()});
   return record(y, {x, weight, bias}, [=](Tensor gradient, const Tensor& output) {
     const Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias, 1 / (1 - dropout.rate));
     bool is_new = false;

@@ -1,7 +1,7 @@
 #include "milgrad/engine/op_cases.h"
 
-#include "milgrad/engine/fused_ops.h"
 #include "milgrad/engine/optimizer.h"
+#include "milgrad/engine/transformer_ops.h"
 
 namespace milgrad {
 namespace {
@@ -14,15 +14,16 @@ struct CaseSizes {
   int64_t rows, inputs, width, branches;  // Of a bag.
   int64_t bags, bag_rows;                 // Of a batch of small bags.
   int64_t images, rows_of_pixels, columns_of_pixels, channels, outputs;
+  int64_t tokens, heads, head_size;
 };
 
 CaseSizes sizes_of(CaseSize size) {
   switch (size) {
-    case CaseSize::kOne: return {1, 24, 16, 1, 2, 1, 1, 2, 2, 16, 16};
-    case CaseSize::kSmall: return {5, 7, 6, 2, 3, 2, 2, 5, 4, 2, 3};
-    case CaseSize::kOdd: return {301, 67, 75, 5, 5, 7, 2, 11, 7, 19, 35};
-    case CaseSize::kAligned: return {333, 96, 272, 2, 12, 8, 2, 10, 13, 32, 80};
-    default: return {10'000, 1024, 512, 2, 12, 8, 8, 56, 56, 256, 256};
+    case CaseSize::kOne: return {1, 24, 16, 1, 2, 1, 1, 2, 2, 16, 16, 1, 1, 8};
+    case CaseSize::kSmall: return {5, 7, 6, 2, 3, 2, 2, 5, 4, 2, 3, 3, 2, 3};
+    case CaseSize::kOdd: return {301, 67, 75, 5, 5, 7, 2, 11, 7, 19, 35, 37, 3, 35};
+    case CaseSize::kAligned: return {333, 96, 272, 2, 12, 8, 2, 10, 13, 32, 80, 33, 2, 80};
+    default: return {10'000, 1024, 512, 2, 12, 8, 8, 56, 56, 256, 256, 257, 16, 64};
   }
 }
 
@@ -152,6 +153,9 @@ Cases image_cases(const CaseSizes& s) {
          const Tensor pixels = normalise_pixels(x[0], {{120, 128, 100}, {64, 128, 32}});
          return conv2d(pixels, pad_image_filter(x[1]), {2, x[2], {}, Activation::kRelu});
        }},
+      {"conv_patches",
+       {in, filter(2, s.channels), bias},
+       [](Inputs x) { return conv2d(x[0], x[1], {.stride = 2, .bias = x[2], .padded = false}); }},
       {"max_pool_2x2", {in}, [](Inputs x) { return max_pool(x[0], 2, 2, 0); }},
       {"max_pool_3x3", {in}, [](Inputs x) { return max_pool(x[0], 3, 2, 1); }},
       {"mean_pool", {in}, [](Inputs x) { return mean_pool(x[0], 1); }},
@@ -169,11 +173,35 @@ Cases image_cases(const CaseSizes& s) {
   };
 }
 
+Cases transformer_cases(const CaseSizes& s) {
+  const int64_t rows = s.images * s.tokens, width = s.heads * s.head_size;
+  const CaseInput wide{{rows, 2 * width}, kWide, 4};
+  return {
+      {"layer_norm",
+       {{{rows, width}}, {{rows, width}, kWide}, {{width}}, {{width}}},
+       [](Inputs x) {
+         const Tensor stream = x[0].clone(), normalised = layer_norm(stream, x[1], x[2], x[3], 1e-6);
+         return normalised + stream;
+       },
+       false},
+      {"gelu", {wide}, [](Inputs x) { return activate(x[0], Nonlinearity::kGelu); }, false},
+      {"swiglu", {wide}, [](Inputs x) { return activate(x[0], Nonlinearity::kSwiglu); }, false},
+      {"self_attention",
+       {{{rows, 3 * width}, kWide, 2}},
+       [=](Inputs x) { return self_attention(x[0], s.images, s.heads); },
+       false},
+      {"linear_frozen",
+       {wide, {{width, 2 * width}, kWide}},
+       [](Inputs x) { return linear(x[0], x[1].node().cache ? x[1] : x[1].freeze(), {}); },
+       false},
+  };
+}
+
 }  // namespace
 
 std::vector<OpCase> op_cases(CaseSize size) {
   Cases all;
-  for (const auto& group : {general_cases, mil_cases, image_cases}) {
+  for (const auto& group : {general_cases, mil_cases, image_cases, transformer_cases}) {
     for (OpCase& op_case : group(sizes_of(size))) all.push_back(std::move(op_case));
   }
   return all;

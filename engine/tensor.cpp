@@ -108,7 +108,7 @@ const Tensor& Tensor::require_grad() const {
 }
 
 const Tensor& Tensor::freeze() const {
-  node().cache = std::make_unique<op::FilterCache>();
+  node().cache = std::make_unique<op::WeightCache>();
   return *this;
 }
 

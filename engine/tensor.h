@@ -61,7 +61,7 @@ class Tensor {
   bool requires_grad() const;
   const Tensor& require_grad() const;
   Tensor grad() const;  // Empty until a backward pass reaches it.
-  // Promises that a filter will never change, so that the back end may keep it in a form of its own.
+  // Promises that weights will never change, so that the back end may keep them in a form of its own.
   const Tensor& freeze() const;
 
   Node& node() const;
@@ -90,7 +90,7 @@ struct Node {
   // Of a parameter under an optimiser: `grad` is part of a flat buffer, and so is its copy in the storage type.
   bool flat = false;
   Tensor shadow;
-  std::unique_ptr<op::FilterCache> cache;
+  std::unique_ptr<op::WeightCache> cache;
 };
 
 }  // namespace milgrad

@@ -3,7 +3,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
 
 milgrad_library(kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX PkgConfig::HWY ${CMAKE_DL_LIBS})
-target_sources(milgrad_kernels PRIVATE reference/general.cpp reference/attention.cpp reference/image.cpp cpu/backend.cpp)
+file(GLOB reference CONFIGURE_DEPENDS reference/*.cpp)
+target_sources(milgrad_kernels PRIVATE ${reference} cpu/backend.cpp)
 
 # These let loops over the formulas of math/ vectorise. None of them lets the compiler reorder a sum.
 set(vector_flags -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)

@@ -85,6 +85,19 @@ OpCost cost(const op::BatchNormGrad& op) {
   return streaming("batch_norm_grad", op.forward.x, op.forward.rows * op.forward.channels, 3, 12);
 }
 
+OpCost cost(const op::LayerNorm& op) {
+  const double count = op.rows * op.width;
+  return {"layer_norm", 8 * count,
+          moved(op.x, op.addend ? 2 * count : count) + moved(op.addend, count) + moved(op.y, count)};
+}
+OpCost cost(const op::Activate& op) {
+  const bool gelu = op.kind == math::Nonlinearity::kGelu;
+  return streaming(gelu ? "gelu" : "swiglu", op.x, op.rows * op.width, gelu ? 2 : 3, gelu ? 36 : 22);
+}
+OpCost cost(const op::SelfAttention& op) {
+  return streaming("self_attention", op.y, op.images * op.tokens * op.heads * op.head_size, 4, 4 * op.tokens);
+}
+
 }  // namespace
 
 OpCost cost_of(const op::Any& op) {

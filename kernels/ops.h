@@ -10,6 +10,7 @@
 #include "milgrad/kernels/math/image.h"
 #include "milgrad/kernels/math/losses.h"
 #include "milgrad/kernels/math/random.h"
+#include "milgrad/kernels/math/transformer.h"
 #include "milgrad/kernels/math/update.h"
 
 // The arguments of every kernel. Arrays are dense and row-major, and their shapes have been checked by the caller.
@@ -47,6 +48,12 @@ struct Reduce {
   int64_t outer, length, inner;
 };
 
+// Where a back end keeps its own form of weights that will never change.
+struct WeightCache {
+  std::once_flag made;
+  std::shared_ptr<void> prepared;
+};
+
 // c[m, n] = dropout(relu(a·b + bias)), or c += a·b. A transposed `a` is stored as [k, m], and `b` as [n, k].
 struct Matmul {
   Buffer a, b, c;  // wide; `c` may be real though the others are not
@@ -55,6 +62,7 @@ struct Matmul {
   Buffer bias;  // wide
   bool relu = false;
   math::Dropout dropout;
+  WeightCache* cache = nullptr;  // Of `b`, transposed.
 };
 
 struct Drop {
@@ -151,19 +159,13 @@ struct Pixels {
   float gain[3], offset[3];
 };
 
-// Where a back end keeps its own form of a filter that will never change.
-struct FilterCache {
-  std::once_flag made;
-  std::shared_ptr<void> prepared;
-};
-
 // y = relu(x ∗ filter + residual + bias), with the filter as [outputs, size, size, channels]. All buffers are wide.
 struct Conv {
   math::Window window;
   int64_t outputs;
   Buffer x, filter, y, bias, residual;
   bool relu = false;
-  FilterCache* cache = nullptr;
+  WeightCache* cache = nullptr;
 };
 
 struct ConvInputGrad {
@@ -211,10 +213,33 @@ struct BatchNormGrad {
   Buffer gain_gradient, bias_gradient;  // +=
 };
 
+// x += addend, if there is one, and then y = (x − mean) / deviation · gain + bias along each row.
+struct LayerNorm {
+  Buffer x;
+  Buffer addend;  // wide
+  Buffer gain, bias;
+  Buffer y;  // wide
+  int64_t rows, width;
+  double epsilon;
+};
+
+struct Activate {
+  math::Nonlinearity kind;
+  Buffer x, y;          // wide
+  int64_t rows, width;  // Of y.
+};
+
+// y[image, token, head] = softmax(q·kᵀ / √head_size)·v, from qkv[image, token, 3, head].
+struct SelfAttention {
+  static constexpr int kMaxHeadSize = 128;
+  Buffer qkv, y;  // wide
+  int64_t images, tokens, heads, head_size;
+};
+
 // Back ends visit this with their overloads, so one that lacks an op does not compile.
-using Any =
-    std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample, GatedAttention,
-                 GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows, Update, Pixels, Conv,
-                 ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad>;
+using Any = std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample,
+                         GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows,
+                         Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm,
+                         BatchNormGrad, LayerNorm, Activate, SelfAttention>;
 
 }  // namespace milgrad::op

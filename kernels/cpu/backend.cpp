@@ -27,6 +27,7 @@ HWY_BEFORE_NAMESPACE();
 #include "milgrad/kernels/cpu/conv-inl.h"
 #include "milgrad/kernels/cpu/image-inl.h"
 #include "milgrad/kernels/cpu/attention-inl.h"
+#include "milgrad/kernels/cpu/transformer-inl.h"
 HWY_AFTER_NAMESPACE();
 // clang-format on
 

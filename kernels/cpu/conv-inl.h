@@ -27,34 +27,22 @@ HWY_NOINLINE void gather_patches(const math::Window w, const float* x, int64_t f
   }
 }
 
-// Packs the filter into `packed`: once if it is frozen, and otherwise for this call.
-template <class Weights>
-void prepare_filter(const op::Conv& op, Weights& packed) {
-  const Source filter{op.filter.as<float>(), op.window.patch()};
-  if (op.cache == nullptr) return packed.fill(filter, scratch(Slot::kRight, packed.size()));
-  std::call_once(op.cache->made, [&] {
-    op.cache->prepared = allocate_host(packed.size() * sizeof(float));
-    packed.fill(filter, static_cast<float*>(op.cache->prepared.get()));
-  });
-  packed.data = static_cast<float*>(op.cache->prepared.get());
-}
-
 template <class Format>
 void multiply(Format /*format*/, const op::Conv& op) {
   const math::Window& w = op.window;
+  const Source filter{op.filter.as<float>(), w.patch()};
   const Epilogue e{op.y.as<float>(), op.outputs, op.residual.as<float>(), op.bias.as<float>(), op.relu};
   if (winograd::suits(op)) {
     if (op.cache == nullptr && winograd::tile_count(w) < op.outputs &&
         op.outputs >= kPanelWidth * available_threads()) {
-      return winograd::convolve_by_panels<Format>(w, op.x.as<float>(), {op.filter.as<float>(), w.patch()}, op.outputs,
-                                                  e);
+      return winograd::convolve_by_panels<Format>(w, op.x.as<float>(), filter, op.outputs, e);
     }
     winograd::Weights<Format> weights{w.channels, op.outputs};
-    prepare_filter(op, weights);
+    pack_weights(filter, op.cache, weights);
     return winograd::convolve(w, op.x.as<float>(), weights, e);
   }
   Packed<Format> weights{op.outputs, w.patch(), kPanelWidth};
-  prepare_filter(op, weights);
+  pack_weights(filter, op.cache, weights);
   parallel_blocks(w.out_pixels(), op.outputs, w.patch(), [&](int64_t row, int64_t end, int64_t column, int64_t last) {
     float* patches =
         pointwise(w) ? op.x.as<float>() + row * w.channels : scratch(Slot::kPatches, (end - row) * w.patch());

@@ -162,15 +162,16 @@ void parallel_blocks(int64_t m, int64_t n, int64_t k, const Task& task) {
 
 template <class Format>
 void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue& epilogue,
-             const math::Dropout& dropout = {}) {
+             const math::Dropout& dropout = {}, op::WeightCache* cache = nullptr) {
   // A long depth, such as a weight gradient's, is packed a part at a time, which then stays in cache.
-  const int64_t parts = math::ceil_div(k, kMaxDepth * std::max<int64_t>(1, 1024 / (n + (a.depth_major ? m : 0))));
+  const int64_t parts =
+      cache != nullptr ? 1 : math::ceil_div(k, kMaxDepth * std::max<int64_t>(1, 1024 / (n + (a.depth_major ? m : 0))));
   const int64_t part_depth = math::round_up(math::ceil_div(k, parts), 32);
   for (int64_t start = 0; start < k; start += part_depth) {
     const int64_t depth = std::min(part_depth, k - start);
     const Epilogue e = epilogue.part(start == 0, start + depth == k);
     Packed<Format> right{n, depth, kPanelWidth}, left{m, depth, kStripWidth};
-    right.fill(b.from(0, start), scratch(Slot::kRight, right.size()));
+    pack_weights(b.from(0, start), cache, right);
     if (a.depth_major) left.fill(a.from(0, start), scratch(Slot::kLeft, left.size()));
     parallel_blocks(m, n, depth, [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
       if (!a.depth_major)
@@ -188,8 +189,10 @@ void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue
   }
 }
 
-// Thin products are bound by memory, so 16-bit arithmetic would only cost accuracy.
-inline bool worth_packing(const op::Matmul& op) { return std::min({op.m, op.n, op.k}) >= 32; }
+// Thin products are bound by memory, so 16-bit arithmetic would only cost accuracy. Frozen weights have one form.
+inline bool worth_packing(const op::Matmul& op) {
+  return std::min(op.n, op.k) >= 32 && (op.m >= 32 || op.cache != nullptr);
+}
 
 // A classifier's few outputs would leave most of a panel empty, in the forward pass and in both gradients.
 bool multiply_thin(const op::Matmul& op) {
@@ -224,7 +227,7 @@ void multiply(Format /*format*/, const op::Matmul& op) {
   const Source b{op.b.as<float>(), op.transpose_b ? op.k : op.n, !op.transpose_b};
   auto* c = op.c.as<float>();
   product<Format>(a, b, op.m, op.n, op.k, {c, op.n, op.accumulate ? c : nullptr, op.bias.as<float>(), op.relu},
-                  op.dropout);
+                  op.dropout, op.cache);
 }
 
 }  // namespace milgrad::cpu::HWY_NAMESPACE

@@ -186,4 +186,15 @@ struct Packed {
   }
 };
 
+// Packs weights once if they are frozen, and otherwise for this call.
+template <class Weights>
+void pack_weights(Source weights, op::WeightCache* cache, Weights& packed) {
+  if (cache == nullptr) return packed.fill(weights, scratch(Slot::kRight, packed.size()));
+  std::call_once(cache->made, [&] {
+    cache->prepared = allocate_host(packed.size() * sizeof(float));
+    packed.fill(weights, static_cast<float*>(cache->prepared.get()));
+  });
+  packed.data = static_cast<float*>(cache->prepared.get());
+}
+
 }  // namespace milgrad::cpu::HWY_NAMESPACE

@@ -52,6 +52,12 @@ HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
   return sum_lanes(hn::Add(even, odd));
 }
 
+HWY_INLINE float sum_of(const float* values, int64_t count) {
+  Floats sums = splat(0);
+  for (int64_t j = 0; j < count; j += kLanes) sums += load(values + j, count - j);
+  return sum_lanes(sums);
+}
+
 // out += factor · in
 HWY_INLINE void add_scaled(float factor, const float* in, float* out, int64_t count) {
 #pragma omp simd

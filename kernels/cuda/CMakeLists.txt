@@ -18,7 +18,7 @@ set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
 set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to compile for. The last one's PTX serves later cards.")
 enable_language(CUDA)
 
-add_library(milgrad_cudnn_plans STATIC cudnn_plans.cpp)
+add_library(milgrad_cudnn_plans STATIC cudnn_graphs.cpp cudnn_plans.cpp)
 target_include_directories(milgrad_cudnn_plans SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(milgrad_cudnn_plans PUBLIC milgrad_kernels ${CUDNN_LIBRARY})
 milgrad_warnings(milgrad_cudnn_plans)

@@ -4,6 +4,7 @@
 #include "milgrad/kernels/cuda/check.h"
 #include "milgrad/kernels/cuda/cublas.h"
 #include "milgrad/kernels/cuda/cudnn.h"
+#include "milgrad/kernels/cuda/cudnn_graphs.h"
 #include "milgrad/kernels/op_cost.h"
 
 namespace milgrad::cuda {
@@ -128,7 +129,8 @@ class CudaBackend : public KernelBackend {
     if (!cudnn_) cudnn_.emplace(context.stream, [this](size_t bytes) { return reserve(workspace_, bytes); });
     return *cudnn_;
   }
-  bool library_conv(const ConvCall& call) override { return cudnn().run(call); }
+  bool library_conv(const ConvCall& call) override { return cudnn().run(conv_graph(call)); }
+  bool library_attention(const op::SelfAttention& op) override { return cudnn().run(attention_graph(op)); }
   bool library_matmul(const op::Matmul& op) override {
     if (!cublas_) cublas_.emplace();
     return cublas_->multiply(op, reserve(workspace_, Cublas::kWorkspaceBytes), context.stream);

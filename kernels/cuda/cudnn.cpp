@@ -1,6 +1,8 @@
 #include "milgrad/kernels/cuda/cudnn.h"
 
+#include <cmath>
 #include <sstream>
+#include <utility>
 
 #include "milgrad/kernels/cuda/check.h"
 
@@ -8,7 +10,6 @@ namespace milgrad::cuda {
 namespace {
 
 constexpr int kTimedEngines = 8;
-constexpr int64_t kWorthTiming = 1 << 28;  // Multiplications.
 constexpr int64_t kMaxWorkspace = int64_t{1} << 30;
 
 std::shared_ptr<CUevent_st> event_now(cudaStream_t stream) {
@@ -29,24 +30,24 @@ Cudnn::Cudnn(cudaStream_t stream, std::function<void*(size_t)> workspace)
   check(cudnnSetStream(handle, stream));
 }
 
-bool Cudnn::run(const ConvCall& call) {
-  const std::string key = conv_key(call);
+bool Cudnn::run(const Graph& graph) {
+  const std::string& key = graph.key;
   auto known = plans_.find(key);
-  if (known == plans_.end()) known = plans_.emplace(key, choose(call, key)).first;
-  if (known->second) execute_plan(*known->second, call);
+  if (known == plans_.end()) known = plans_.emplace(key, choose(graph)).first;
+  if (known->second) execute_plan(*known->second, graph);
   return known->second.has_value();
 }
 
-void Cudnn::execute_plan(const ConvPlan& plan, const ConvCall& call) const {
+void Cudnn::execute_plan(const Plan& plan, const Graph& graph) const {
   check(
-      cudnnBackendExecute(handle_.get(), plan.plan.raw(), bind_buffers(call, workspace_(plan.workspace_bytes)).raw()));
+      cudnnBackendExecute(handle_.get(), plan.plan.raw(), bind_buffers(graph, workspace_(plan.workspace_bytes)).raw()));
 }
 
 // A pass only overwrites its output, so it can be timed on the real buffers.
-float Cudnn::milliseconds(const ConvPlan& plan, const ConvCall& call) const {
-  execute_plan(plan, call);
+float Cudnn::milliseconds(const Plan& plan, const Graph& graph) const {
+  execute_plan(plan, graph);
   const auto start = event_now(stream_);
-  for (int repeat = 0; repeat < 3; ++repeat) execute_plan(plan, call);
+  for (int repeat = 0; repeat < 3; ++repeat) execute_plan(plan, graph);
   const auto end = event_now(stream_);
   check(cudaEventSynchronize(end.get()), "time a convolution");
   float elapsed = 0;
@@ -54,22 +55,23 @@ float Cudnn::milliseconds(const ConvPlan& plan, const ConvCall& call) const {
   return elapsed;
 }
 
-std::optional<ConvPlan> Cudnn::choose(const ConvCall& call, const std::string& key) {
+std::optional<Plan> Cudnn::choose(const Graph& graph) {
+  const std::string& key = graph.key;
   const PlanTarget target{handle_.get()};
-  const std::vector<ConvEngine> engines = conv_engines(call, target);
+  const std::vector<Engine> engines = engines_for(graph, target);
   if (const auto chosen = choices_.find(key); chosen != choices_.end() && chosen->second < engines.size()) {
     if (auto plan = build_plan(engines[chosen->second], target)) return plan;
   }
-  const math::Window& w = call.conv.window;
-  std::optional<ConvPlan> best;
+
+  std::optional<Plan> best;
   float least = INFINITY;
   for (size_t index = 0, timed = 0; index < engines.size() && timed < kTimedEngines; ++index) {
-    std::optional<ConvPlan> plan = build_plan(engines[index], target);
+    std::optional<Plan> plan = build_plan(engines[index], target);
     if (!plan || plan->workspace_bytes > kMaxWorkspace) continue;
-    if (w.out_pixels() * w.patch() * call.conv.outputs < kWorthTiming) return plan;
+    if (!graph.worth_timing) return plan;
     if (best && engines[choices_[key]].tensor_cores && !engines[index].tensor_cores) continue;
     ++timed;
-    if (const float time = milliseconds(*plan, call); time < least) least = time, best = plan, choices_[key] = index;
+    if (const float time = milliseconds(*plan, graph); time < least) least = time, best = plan, choices_[key] = index;
   }
   return best;
 }

@@ -6,27 +6,27 @@
 
 namespace milgrad::cuda {
 
-// Convolutions through cuDNN. An engine that ranks first need not be fastest, so the first few are timed.
+// Runs graphs through cuDNN. An engine that ranks first need not be fastest, so the first few are timed.
 class Cudnn {
  public:
   Cudnn(cudaStream_t stream, std::function<void*(size_t bytes)> workspace);
 
   // False if no engine can run it.
-  bool run(const ConvCall& call);
+  bool run(const Graph& graph);
 
   // A line for each timed choice: its key, and the engine's place in the heuristics' list.
   std::string choices() const;
   void adopt_choices(const std::string& lines);
 
  private:
-  std::optional<ConvPlan> choose(const ConvCall& call, const std::string& key);
-  void execute_plan(const ConvPlan& plan, const ConvCall& call) const;
-  float milliseconds(const ConvPlan& plan, const ConvCall& call) const;
+  std::optional<Plan> choose(const Graph& graph);
+  void execute_plan(const Plan& plan, const Graph& graph) const;
+  float milliseconds(const Plan& plan, const Graph& graph) const;
 
   cudaStream_t stream_;
   std::function<void*(size_t)> workspace_;
   std::shared_ptr<cudnnContext> handle_;
-  std::map<std::string, std::optional<ConvPlan>> plans_;
+  std::map<std::string, std::optional<Plan>> plans_;
   std::map<std::string, size_t> choices_;
 };
 

@@ -1,12 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
+#include "milgrad/kernels/buffer.h"
 #include "milgrad/kernels/cuda/cudnn_descriptor.h"
-#include "milgrad/kernels/cuda/kernel_backend.h"
 
-// From a convolution to the cuDNN plans that can run it. None of this needs a GPU.
+// From a graph to the cuDNN plans that can run it. None of this needs a GPU.
 namespace milgrad::cuda {
+
+struct Graph {
+  std::string key;                                      // Names all that a plan depends on.
+  std::function<std::vector<Descriptor>()> operations;  // Only made when there is no plan yet.
+  std::vector<std::pair<int64_t, Buffer>> buffers;      // By tensor id.
+  DType type;
+  bool worth_timing = false;
+  bool may_compile = false;  // Whether to take engines that compile at run time, which costs a second each.
+};
 
 // What to plan for: a real device's handle, or a description of a device.
 struct PlanTarget {
@@ -14,26 +24,22 @@ struct PlanTarget {
   std::optional<Descriptor> properties;
 };
 
-struct ConvEngine {
+struct Engine {
   Descriptor config;
   bool tensor_cores;
 };
 
-struct ConvPlan {
+struct Plan {
   Descriptor plan;
   int64_t workspace_bytes;
 };
 
-// Names all that a plan depends on.
-std::string conv_key(const ConvCall& call);
-
-// In the order of cuDNN's heuristics. Only engines that are precompiled, deterministic and as exact as the type
-// promises.
-std::vector<ConvEngine> conv_engines(const ConvCall& call, const PlanTarget& target);
+// In the order of cuDNN's heuristics. Only engines that are deterministic and as exact as the type promises.
+std::vector<Engine> engines_for(const Graph& work, const PlanTarget& target);
 
 // An engine that the heuristics offer may still turn out not to support the graph.
-std::optional<ConvPlan> build_plan(const ConvEngine& engine, const PlanTarget& target);
+std::optional<Plan> build_plan(const Engine& engine, const PlanTarget& target);
 
-Descriptor bind_buffers(const ConvCall& call, void* workspace);
+Descriptor bind_buffers(const Graph& graph, void* workspace);
 
 }  // namespace milgrad::cuda

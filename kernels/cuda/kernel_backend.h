@@ -24,9 +24,10 @@ class KernelBackend : public Backend {
   KernelBackend(std::string name, std::string software, Precision precision)
       : Backend({std::move(name), std::move(software), precision, DType::kF32, storage_for(precision), false, 8}) {}
 
-  // Each returns false, having done nothing, if its library has no kernel for the op. Neither applies dropout.
+  // Each returns false, having done nothing, if its library has no kernel for the op. None applies dropout.
   virtual bool library_matmul(const op::Matmul& op) = 0;
   virtual bool library_conv(const ConvCall& call) = 0;
+  virtual bool library_attention(const op::SelfAttention& op) = 0;
 
   Context context{};
 
@@ -73,6 +74,10 @@ class KernelBackend : public Backend {
     const Buffer gradient{context.scratch(count), f.x.type};
     convolve({ConvCall::kFilterGrad, {f.window, f.outputs, f.x, gradient, op.y_gradient}});
     execute(op::Copy{gradient, op.filter_gradient, 1, count, count, count, true}, context);
+  }
+
+  void run_one(const op::SelfAttention& op) {
+    if (!library_attention(op)) execute(op, context);
   }
 
   void convolve(const ConvCall& call) {

@@ -53,4 +53,8 @@ void execute(const op::MeanPool& op, const Context& context);
 void execute(const op::BatchNorm& op, const Context& context);
 void execute(const op::BatchNormGrad& op, const Context& context);
 
+void execute(const op::LayerNorm& op, const Context& context);
+void execute(const op::Activate& op, const Context& context);
+void execute(const op::SelfAttention& op, const Context& context);
+
 }  // namespace milgrad::cuda

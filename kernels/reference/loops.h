@@ -32,6 +32,10 @@ struct Loops : Bookkeeping<double> {
   static void execute(const op::BatchNorm& op);
   static void execute(const op::BatchNormGrad& op);
 
+  static void execute(const op::LayerNorm& op);
+  static void execute(const op::Activate& op);
+  static void execute(const op::SelfAttention& op);
+
  private:
   static double& at(Buffer buffer, int64_t index) { return buffer.as<double>()[index]; }
   static double at_or_zero(Buffer buffer, int64_t index) { return buffer ? at(buffer, index) : 0; }

@@ -103,6 +103,8 @@ class EmulatedBackend : public KernelBackend {
     return finish(op::ConvFilterGrad{wide, wide.y, wide.filter}, wide.filter, c.filter, filters);
   }
 
+  bool library_attention(const op::SelfAttention& /*op*/) override { return false; }
+
   std::shared_ptr<Backend> cpu_ = make_cpu_backend(Precision::kFloat32);
   std::list<std::vector<float>> widened_;
   std::shared_ptr<void> scratch_;

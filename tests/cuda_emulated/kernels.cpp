@@ -8,4 +8,5 @@
 #include "milgrad/kernels/cuda/image.cu"
 #include "milgrad/kernels/cuda/losses.cu"
 #include "milgrad/kernels/cuda/selection.cu"
+#include "milgrad/kernels/cuda/transformer.cu"
 #include "milgrad/kernels/cuda/update.cu"

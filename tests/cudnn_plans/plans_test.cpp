@@ -1,5 +1,5 @@
 // Plans every convolution of every model for an H100, with no GPU. h100.json is cuDNN's own description of that card.
-#include "milgrad/kernels/cuda/cudnn_plans.h"
+#include "milgrad/kernels/cuda/cudnn_graphs.h"
 #include "milgrad/models/encoder.h"
 #include "milgrad/models/tile_net.h"
 #include "milgrad/tests/support/files.h"
@@ -23,21 +23,25 @@ class Listener : public Backend {
   std::map<std::string, ConvCall> calls;
 
  private:
-  void note(const ConvCall& call) { calls.emplace(conv_key(call), call); }
+  void note(const ConvCall& call) { calls.emplace(conv_graph(call).key, call); }
 };
 
-void expect_plans(const Listener& listener, size_t at_least, bool tensor_cores) {
+PlanTarget describe_h100() {
   const std::string json = read_whole("tests/cudnn_plans/h100.json", 10'000);
-  const PlanTarget h100{.properties = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-                                          .set_all(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                                   std::vector(json.begin(), json.end()))
-                                          .finalize()};
+  return {.properties = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                            .set_all(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                                     std::vector(json.begin(), json.end()))
+                            .finalize()};
+}
+
+void expect_plans(const Listener& listener, size_t at_least, bool tensor_cores) {
+  const PlanTarget h100 = describe_h100();
   EXPECT_GE(listener.calls.size(), at_least);
   for (const auto& [key, call] : listener.calls) {
-    const auto planned = [&](const ConvEngine& engine) {
+    const auto planned = [&](const Engine& engine) {
       return engine.tensor_cores == tensor_cores && build_plan(engine, h100);
     };
-    EXPECT_TRUE(std::ranges::any_of(conv_engines(call, h100), planned)) << key;
+    EXPECT_TRUE(std::ranges::any_of(engines_for(conv_graph(call), h100), planned)) << key;
   }
 }
 
@@ -64,6 +68,17 @@ TEST(CudnnPlans, EveryPassOfTrainingHasAPrecompiledTensorCorePlan) {
     }
   }
   expect_plans(*listener, 100, true);
+}
+
+// Its engines compile at run time, which needs a driver, so only the graph can be checked here.
+TEST(CudnnPlans, FusedAttentionsGraphIsAccepted) {
+  if (cudnnGetVersion() < 91301) GTEST_SKIP() << "this cuDNN has no fused attention op";
+  for (const int64_t head_size : {64, 80}) {
+    const Buffer half{nullptr, DType::kF16};
+    const Graph graph = attention_graph({half, half, 64, 257, 16, head_size});
+    EXPECT_EQ(graph.operations().size(), 1);
+    EXPECT_NO_THROW(engines_for(graph, describe_h100()));
+  }
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // A formula that all back ends share could be wrong in all, so these values and compositions come from elsewhere.
 #include <set>
 
-#include "milgrad/engine/fused_ops.h"
 #include "milgrad/engine/noise.h"
 #include "milgrad/engine/optimizer.h"
+#include "milgrad/engine/transformer_ops.h"
 #include "milgrad/tests/support/devices.h"
 
 namespace milgrad {
@@ -86,6 +86,22 @@ TEST_F(Values, FusedOpsEqualTheirComposedForms) {
   const Tensor gain = random({8}), bias = random({8}), centred = x - mean(x, 0);
   const NormParameters norm{gain, bias, Tensor::full(device, {8}, 0), Tensor::full(device, {8}, 1)};
   expect_same({x, gain, bias}, batch_norm(x, norm), centred / sqrt(mean(centred * centred, 0) + 1e-5) * gain + bias);
+}
+
+TEST_F(Values, TransformerOpsEqualTheirComposedForms) {
+  const GradMode off(false);
+  const Tensor x = random({9, 12}), gain = random({12}), bias = random({12}), centred = x - mean(x, 1);
+  EXPECT_LT(
+      distance(layer_norm(x, {}, gain, bias, 0.1), centred / sqrt(mean(centred * centred, 1) + 0.1) * gain + bias),
+      1e-12);
+  EXPECT_LT(
+      distance(activate(x, Nonlinearity::kSwiglu), slice(x, 1, 0, 6) * sigmoid(slice(x, 1, 0, 6)) * slice(x, 1, 6, 6)),
+      1e-12);
+  const Tensor weights =
+      exp(log_softmax(matmul(slice(x, 1, 2, 2), slice(x, 1, 6, 2), Transpose::kSecond) / std::sqrt(2), 1));
+  EXPECT_LT(distance(slice(self_attention(x, 1, 2), 1, 2, 2), matmul(weights, slice(x, 1, 10, 2))), 1e-12);
+  EXPECT_THAT(activate(of({1, 2}, {1, -2}), Nonlinearity::kGelu).values(),
+              ElementsAre(DoubleNear(0.8413447, 1e-7), DoubleNear(-0.0455003, 1e-7)));
 }
 
 TEST_F(Values, BatchNormStoresTheUnbiasedVariance) {

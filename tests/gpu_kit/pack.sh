@@ -15,7 +15,7 @@ ldd "$stage"/bin/* | awk '$3 ~ /^\// {print $3}' | sort -u |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cudnn|cublas.*)\.so' | xargs cp -t "$stage/lib"
 strip "$stage"/bin/*
 for file in "$stage"/bin/* "$stage"/lib/*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
-(cd "$root" && cp --parents bench/peers/*.py tests/parity/*.py tests/gpu_kit/*.py "$stage") || true
+(cd "$root" && cp --parents bench/peers/*.py tests/parity/*.py tests/gpu_kit/*.py "$stage")
 
 rm -rf "$build/gpu-kit"
 mkdir "$build/gpu-kit"
