@@ -51,13 +51,17 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   Settings settings = model.info.to_metadata();
   settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
   claim_folder(options.out, settings, "predictions.csv", options.overwrite);
-  // Neither may outlive the slides' files that it describes.
-  for (const char* name : {"predictions.csv", "metrics.json"}) remove(options.out / name);
+  // Neither may outlive the settings or the slides' files that it describes. Until then a failed run loses nothing.
+  const auto remove_summaries = [&] {
+    for (const char* name : {"predictions.csv", "metrics.json"}) remove(options.out / name);
+  };
+  if (options.overwrite) remove_summaries();
 
   StatusTable status(monitor);
   CsvWriter table(prediction_columns(model.info));
   bool any = false;
   const auto scored = [&](const std::string& id, const SlideScores& scores) {
+    if (!any) remove_summaries();
     for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "heatmap.png", "top_tiles.png"})
       remove(options.out / id / name);
     if (!options.no_maps) write_tile_outputs(options.out / id, scores, model.info);

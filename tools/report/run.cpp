@@ -56,8 +56,8 @@ EpochRecord TrainedNetwork::best() const {
 
 Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite) : folder_(std::move(folder)) {
   // The old work goes before the new settings are recorded, so that it can never pass for theirs.
-  if (overwrite && exists(folder_ / "settings.json") &&
-      setting(read_settings(folder_ / "settings.json"), "command") == "train") {
+  const std::filesystem::path recorded = folder_ / "settings.json";
+  if (overwrite && (!exists(recorded) || setting(read_settings(recorded), "command") == "train")) {
     for (const char* name : {"metrics.json", "model.safetensors", "predictions.csv", "history.csv", "folds"})
       remove_all(folder_ / name);
   }
