@@ -15,15 +15,17 @@ struct Float32 {
   static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) { return hn::MulAdd(a, b, sum); }
 };
 
-// Two 16-bit integers a word, which doubles the multiplications of an instruction. Each line is scaled to the same
-// length, so by Cauchy-Schwarz no sum can pass 2^30. The error of a product is 2e-4 at depth 256: about float16's.
+// Two 16-bit integers a word, which doubles the multiplications of an instruction. Each line is scaled to a length of
+// at most 46,300, so by Cauchy-Schwarz no sum can reach 2^31. A product's error is 1.4e-4 at depth 256, less than
+// float16's.
 struct Int16 {
   static constexpr bool kScaled = true;
   static constexpr int64_t words(int64_t depth) { return math::round_up(depth, 2 * kLanes) / 2; }
 
-  // The value of one integer step, from a line's sum of squares. The floor covers squares that underflowed.
-  static HWY_INLINE Floats step(Floats squares) {
-    return hn::Mul(hn::Sqrt(hn::Add(squares, splat(2e-35F))), splat(1.0F / 32700));
+  // The value of one integer step, from a line's sum of squares and from the largest of its partial sums, which bounds
+  // any one value. The floor covers squares that underflowed.
+  static HWY_INLINE Floats step(Floats squares, Floats largest) {
+    return hn::Sqrt(squares + hn::Max(largest + largest - squares, splat(0)) + splat(2e-35F)) * splat(1.0F / 46300);
   }
 
   // Adding 1.5·2^23 rounds a float to an integer in its low bits.
@@ -80,7 +82,8 @@ HWY_NOINLINE void pack_lines(Source in, int64_t lines, int64_t depth, float* out
   const int64_t whole = depth / (2 * kLanes) * 2 * kLanes;
   for (int64_t first = 0; first < lines; first += kLanes) {
     const int64_t count = std::min(kLanes, lines - first);
-    float steps[kLanes] = {}, gains[kLanes];
+    Floats partial[kLanes];  // Of each line, and then of each lane.
+    std::fill(partial + count, partial + kLanes, splat(0));
     for (int64_t i = 0; i < count; ++i) {
       const float* line = in.data + (first + i) * in.stride;
       Floats even = splat(0), odd = splat(0);
@@ -88,10 +91,17 @@ HWY_NOINLINE void pack_lines(Source in, int64_t lines, int64_t depth, float* out
         even = hn::MulAdd(load(line + k), load(line + k), even);
         odd = hn::MulAdd(load(line + k + kLanes), load(line + k + kLanes), odd);
       }
-      steps[i] = sum_lanes(hn::Add(even, odd)) + (whole < depth ? dot(line + whole, line + whole, depth - whole) : 0);
+      for (int64_t k = whole; k < depth; k += kLanes)
+        even = hn::MulAdd(load(line + k, depth - k), load(line + k, depth - k), even);
+      partial[i] = even + odd;
     }
-    store(Int16::step(load(steps)), steps);
-    store(hn::Div(splat(1), load(steps)), gains);
+    transpose_square(partial);
+    Floats squares = partial[0], largest = partial[0];
+#pragma GCC unroll 16
+    for (int64_t lane = 1; lane < kLanes; ++lane) squares += partial[lane], largest = hn::Max(largest, partial[lane]);
+    float steps[kLanes], gains[kLanes];
+    store(Int16::step(squares, largest), steps);
+    store(splat(1) / load(steps), gains);
     for (int64_t i = 0; i < count; ++i) {
       const float* line = in.data + (first + i) * in.stride;
       float* words = out + (first + i) * out_stride;
@@ -118,21 +128,22 @@ HWY_NOINLINE void pack_depth_major(Source in, int64_t first, int64_t end, int64_
       return load(in.data + k * in.stride + first + v * kLanes, k < depth ? lines - v * kLanes : 0);
     };
     float* words[kMaxVectors];
-    Floats gains[kMaxVectors];
+    Floats gains[kMaxVectors], squares[kMaxVectors], largest[kMaxVectors];
     for (int64_t v = 0; v < vectors; ++v) {
       words[v] = out.word(first + v * kLanes);
-      gains[v] = splat(0);
+      gains[v] = squares[v] = largest[v] = splat(0);
     }
     if constexpr (Format::kScaled) {
       for (int64_t k = 0; k < depth; k += 4) {
         for (int64_t v = 0; v < vectors; ++v) {
           const Floats a = read(k, v), b = read(k + 1, v), c = read(k + 2, v), d = read(k + 3, v);
-          gains[v] = hn::Add(gains[v], hn::Add(hn::MulAdd(a, a, hn::Mul(b, b)), hn::MulAdd(c, c, hn::Mul(d, d))));
+          const Floats partial = hn::MulAdd(a, a, b * b) + hn::MulAdd(c, c, d * d);
+          squares[v] += partial, largest[v] = hn::Max(largest[v], partial);
         }
       }
       for (int64_t v = 0; v < vectors; ++v) {
-        store(Int16::step(gains[v]), words[v] - out.width);
-        gains[v] = hn::Div(splat(1), Int16::step(gains[v]));
+        store(Int16::step(squares[v], largest[v]), words[v] - out.width);
+        gains[v] = splat(1) / Int16::step(squares[v], largest[v]);
       }
     }
     for (int64_t w = 0; w < out.words; ++w) {

@@ -89,25 +89,31 @@ const float* sum_over_rows(int64_t rows, int64_t width, const Add& add) {
   return totals;
 }
 
-// to[j, i] = from[i, j]. Parting even from odd lanes log2(lanes) times transposes a square of vectors.
+// Parting even from odd lanes log2(lanes) times transposes a square of vectors.
+HWY_INLINE void transpose_square(Floats (&v)[kLanes]) {
+#pragma GCC unroll 4
+  for (int round = 0; round < std::countr_zero<uint64_t>(kLanes); ++round) {
+    Floats next[kLanes];
+#pragma GCC unroll 8
+    for (int64_t r = 0; r < kLanes / 2; ++r) {
+      next[r] = hn::ConcatEven(kFloats, v[2 * r + 1], v[2 * r]);
+      next[r + kLanes / 2] = hn::ConcatOdd(kFloats, v[2 * r + 1], v[2 * r]);
+    }
+#pragma GCC unroll 16
+    for (int64_t r = 0; r < kLanes; ++r) v[r] = next[r];
+  }
+}
+
+// to[j, i] = from[i, j]
 HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                             int64_t to_stride) {
   for (int64_t i = 0; i < rows; i += kLanes) {
     for (int64_t j = 0; j < columns; j += kLanes) {
       const auto square = [&](int64_t height, int64_t width) __attribute__((always_inline)) {
-        Floats v[kLanes], next[kLanes];
+        Floats v[kLanes];
 #pragma GCC unroll 16
         for (int64_t r = 0; r < kLanes; ++r) v[r] = load(from + (i + r) * from_stride + j, r < height ? width : 0);
-#pragma GCC unroll 4
-        for (int round = 0; round < std::countr_zero<uint64_t>(kLanes); ++round) {
-#pragma GCC unroll 8
-          for (int64_t r = 0; r < kLanes / 2; ++r) {
-            next[r] = hn::ConcatEven(kFloats, v[2 * r + 1], v[2 * r]);
-            next[r + kLanes / 2] = hn::ConcatOdd(kFloats, v[2 * r + 1], v[2 * r]);
-          }
-#pragma GCC unroll 16
-          for (int64_t r = 0; r < kLanes; ++r) v[r] = next[r];
-        }
+        transpose_square(v);
 #pragma GCC unroll 16
         for (int64_t r = 0; r < kLanes; ++r) store(v[r], to + (j + r) * to_stride + i, r < width ? height : 0);
       };

@@ -94,6 +94,16 @@ TEST(Cpu, Int16ProductsNeitherOverflowNorUnderflowAtAnyScale) {
   }
 }
 
+TEST(Cpu, Int16ProductsHoldALineWithOneLargeValue) {
+  for (const Device& device : cpu_devices()) {
+    std::vector<double> identity(64 * 64);
+    for (int i = 0; i < 64; ++i) identity[i * 65] = 1;
+    const Tensor x = tensor_of(device, {64, 64}, identity);
+    for (const Transpose transpose : {Transpose::kFirst, Transpose::kSecond})
+      EXPECT_LT(distance(matmul(x, x, transpose), x), 1e-4);
+  }
+}
+
 TEST(Cpu, NanReachesTheOutput) {
   for (const Device& device : cpu_devices()) {
     const Tensor x = Tensor::full(device, {40, 64}, 1), images = x.view({1, 8, 10, 32});
