@@ -17,7 +17,7 @@ class DISABLED_Slow : public ProgramTest {  // NOLINT(readability-identifier-nam
 TEST_F(DISABLED_Slow, ExtractsAHugeSlide) {
   write_synthetic_slide(
       here_ / "huge.tiff",
-      {.tissue_tiles = 4600, .pieces = 25, .file = {.width = 100'000, .height = 100'000, .mpp = 0.5}});
+      {.tissue_tiles = 5000, .pieces = 25, .file = {.width = 100'000, .height = 100'000, .mpp = 0.5}});
   write_safetensors(here_ / "resnet50.safetensors", Encoder::seeded_weights("resnet50", 1));
   measure("extract huge.tiff --out features --weights resnet50.safetensors --device cpu --threads 2", "1 done");
   const int64_t tiles = read_feature_header(here_ / "features/huge.h5").tiles;

@@ -100,8 +100,8 @@ std::function<Device()> Compute::strict() const {
 void Compute::save_tuning() const noexcept {
   try {
     if (!record_.empty()) write_whole(record_, device_->backend().tuning());
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): without a cache, the next run checks and times again.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Without a cache, the next run checks and times again.
   }
 }
 

@@ -85,7 +85,8 @@ Overview heatmap_background(const TileLayout& layout) {
   try {
     const Slide slide(layout.slide_path);
     if (Point{slide.width(), slide.height()} == layout.slide_size) return read_thumbnail(slide, kSlideSide);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the scores stand without it.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The scores stand without it.
   }
   return plain_background(layout.corners, layout.extent, kPlainSide);
 }
