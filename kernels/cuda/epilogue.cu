@@ -5,6 +5,7 @@ namespace {
 
 template <class T, int N>
 __global__ void epilogue_kernel(Epilogue op) {
+  await_previous();
   const auto mask = op.dropout.mask<float>();
   for (int64_t i = grid_thread() * N; i < op.count; i += grid_threads() * N) {
     Pack<N> pack = Pack<N>::load(typed<T>(op.in) + i);
@@ -21,6 +22,7 @@ __global__ void epilogue_kernel(Epilogue op) {
 // With one run of rows there is nothing to add up, and `partials` is null.
 template <class T, int N>
 __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, float* partials) {
+  await_previous();
   const int64_t column = split.column<N>(), end = column < op.columns ? split.end_row(blockIdx.x) : 0;
   const auto scale = static_cast<float>(op.scale);
   T* __restrict__ gradient = typed<T>(op.gradient) + column;
@@ -47,6 +49,7 @@ __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, flo
 
 __global__ void add_partials_kernel(const float* partials, int runs, int64_t columns, int64_t split, float* first,
                                     float* second) {
+  await_previous();
   const int64_t column = finish_column();
   const float total = finish_sum(runs, column < columns, [&](int run) { return partials[run * columns + column]; });
   if (threadIdx.x < kFinishColumns && column < columns)
@@ -57,13 +60,13 @@ __global__ void add_partials_kernel(const float* partials, int runs, int64_t col
 
 void add_partials(const float* partials, int runs, int64_t columns, int64_t split, float* first, float* second,
                   const Context& context) {
-  launch(add_partials_kernel, finish_blocks(columns), kThreads, kFinishShared, context, partials, runs, columns, split,
-         first, second);
+  launch_early(add_partials_kernel, finish_blocks(columns), kThreads, kFinishShared, context, partials, runs, columns,
+               split, first, second);
 }
 
 void execute(const Epilogue& op, const Context& context) {
   with_packs(op.in.type, {op.columns}, {op.in, op.out, op.residual, op.bias}, [&]<class T, int N>() {
-    launch(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
+    launch_early(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
   });
 }
 
@@ -75,8 +78,8 @@ void execute(const op::EpilogueGrad& op, const Context& context) {
   with_packs(op.gradient.type, {op.columns}, {op.gradient, op.output}, [&]<class T, int N>() {
     const ColumnSplit split(op.rows, op.columns, N, op.rows * op.columns <= 8192 ? 1 : 2 * context.processors);
     float* partials = op.bias_gradient && split.runs > 1 ? context.scratch(split.runs * op.columns) : nullptr;
-    launch(epilogue_grad_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op, split,
-           partials);
+    launch_early(epilogue_grad_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op, split,
+                 partials);
     if (partials == nullptr) return;
     add_partials(partials, split.runs, op.columns, op.columns, op.bias_gradient.as<float>(), nullptr, context);
   });

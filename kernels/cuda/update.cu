@@ -6,6 +6,7 @@ namespace {
 // One pass updates the weights and their 16-bit copy, and clears the gradients for the next step.
 template <class Shadow, int N>
 __global__ void update_kernel(op::Update op, int* arrivals) {
+  await_previous();
   const int32_t clock = *typed<int32_t>(op.clock) + 1;
   const math::UpdateStep<float> step(op.rule, clock);
   const bool adam = op.rule.method == math::Method::kAdam;
@@ -35,12 +36,15 @@ __global__ void update_kernel(op::Update op, int* arrivals) {
 
 }  // namespace
 
+// The wait is compiled in only for Hopper and later, and a later card may be running an older card's code.
+bool can_overlap() { return compiled_for(update_kernel<float, 1>) >= 90; }
+
 void execute(const op::Update& op, const Context& context) {
   with_packs(op.shadow.type, {op.count}, {op.weights, op.gradients, op.first_moment, op.second_moment, op.shadow},
              [&]<class Shadow, int N>() {
                constexpr int kPack = std::min(N, 4);  // Four floats are one access.
-               launch(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, 6), kThreads, 0, context, op,
-                      context.arrivals);
+               launch_early(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, 6), kThreads, 0,
+                            context, op, context.arrivals);
              });
 }
 
