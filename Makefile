@@ -3,7 +3,7 @@ PRESET ?= default
 # A compiler takes up to 1.5 GB here.
 JOBS ?= $(shell awk -v cpus="$$(nproc)" '/MemTotal/ { n = int($$2 / 1500000); print (n < 1 ? 1 : n < cpus ? n : cpus) }' /proc/meminfo)
 
-.PHONY: program everything configure demo test test-slow compare gpu-kit clean
+.PHONY: program everything configure demo test test-slow compare roofline gpu-kit clean
 .NOTPARALLEL:
 
 program: configure
@@ -29,6 +29,10 @@ test-slow: everything
 
 compare: everything
 	bash bench/peers/compare.sh $(ARGS)
+
+roofline: configure
+	cmake --build build --parallel $(JOBS) --target bench_roofline
+	build/bin/bench_roofline --out build/roofline.svg $(ARGS)
 
 gpu-kit: everything
 	bash tests/gpu_kit/pack.sh $(ARGS)

@@ -17,7 +17,7 @@ BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, R
     budget_bytes = static_cast<int64_t>(device.backend().free_memory() / 10 * 7) -
                    largest * (kActivationsATile + 2 * width) * value;
   }
-  const profiler::Span stage("read features");
+  const profiler::Span stage("load bags");
   bool streams = false;
   for (int bag = 0; bag < size(); ++bag) {
     const int64_t bytes = bags_[bag].tiles * width * value;

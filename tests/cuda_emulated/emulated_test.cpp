@@ -1,5 +1,6 @@
 #include "emulated_backend.h"
 #include "emulator.h"
+#include "milgrad/bench/ladders/ladder.h"
 #include "milgrad/tests/support/gpu_checks.h"
 
 namespace milgrad {
@@ -25,6 +26,15 @@ TEST(Emulated, TopKTakesManyRowsAndTies) {
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {
   expect_replay_equals_eager(emulated(Precision::kBfloat16), ClamRecipe::kClamMixed, 2);
+}
+
+TEST(Emulated, EveryRungOfTheLaddersMatchesTheReference) {
+  using namespace ladders;
+  for (const Ladder& ladder :
+       {gated_attention_ladder(19, 40), softmax_pool_ladder(300, 12), smooth_svm_ladder(300), nt_xent_ladder(38, 20)}) {
+    for (const bool reversed : {false, true})
+      EXPECT_EQ(ladder.check(emulated(Precision::kFloat32, reversed)).size(), 4);
+  }
 }
 
 TEST(Emulator, ShowsAMissingBarrierInOneOrder) {

@@ -9,7 +9,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
 mkdir "$stage/bin" "$stage/lib"
-for program in ${MILGRAD_KIT_PROGRAMS:-milgrad test_gpu bench_kernels bench_slide parity_driver}; do cp "$build/bin/$program" "$stage/bin"; done
+for program in ${MILGRAD_KIT_PROGRAMS:-milgrad test_gpu bench_kernels bench_slide bench_ladders_cuda bench_roofline parity_driver}; do cp "$build/bin/$program" "$stage/bin"; done
 cp "$build/lib/libmilgrad_cuda.so" "$stage/lib"
 ldd "$stage"/bin/* | awk '$3 ~ /^\// {print $3}' | sort -u |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cudnn|cublas.*)\.so' | xargs cp -t "$stage/lib"

@@ -3,6 +3,8 @@
 #include <CLI/CLI.hpp>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/report/profile.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {
@@ -47,6 +49,8 @@ void CommandLine::parse(const std::string& example) {
   option("--device", &compute_.device, "auto, cpu, cuda or cuda:N");
   option("--precision", &compute_.precision, "auto, fp32, int16 (CPU), fp16 or bf16 (GPU)");
   option("--threads", &threads, "CPU threads [all that this process may use]");
+  option("--profile", &profile_, "Print the time of each stage and op, against this machine's ceilings");
+  option("--trace", &trace_, "Write a timeline that Perfetto opens");
 
   CLI::App app(summary_, command_);
   app.footer("Example:\n  " + example);
@@ -70,6 +74,16 @@ void CommandLine::parse(const std::string& example) {
   for (size_t i = 0; i < options_.size(); ++i) options_[i].given = bound[i]->count() > 0;
   if (threads && (*threads < 1 || *threads > 1024)) fail<UsageError>("--threads must be from 1 to 1024");
   if (threads) set_cpu_threads(*threads);
+  if (is_directory(trace_)) fail<UsageError>("--trace takes a file, and {} is a folder", trace_.string());
+  if (profile_ || !trace_.empty()) profiler::start();
+}
+
+void CommandLine::report_profile(const Monitor& monitor) const {
+  if (!profiler::running()) return;
+  const profiler::Profile profile = profiler::stop();
+  std::fflush(stdout);
+  if (profile_) monitor.note("\n" + profile_report(profile));
+  if (!trace_.empty()) write_whole(trace_, trace_json(profile));
 }
 
 void CommandLine::refuse_group(const std::string& heading, const std::string& why) const {

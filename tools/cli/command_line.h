@@ -31,6 +31,8 @@ class CommandLine {
   void refuse_group(const std::string& heading, const std::string& why) const;
 
   const ComputeOptions& compute() const { return compute_; }
+  // Call it when the command has ended. It does what --profile and --trace ask.
+  void report_profile(const Monitor& monitor) const;
 
  private:
   struct Option {
@@ -44,6 +46,8 @@ class CommandLine {
   std::vector<std::string> arguments_;
   std::vector<Option> options_;
   ComputeOptions compute_;
+  bool profile_ = false;
+  std::filesystem::path trace_;
 };
 
 }  // namespace milgrad

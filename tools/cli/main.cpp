@@ -41,7 +41,9 @@ int dispatch(const std::vector<std::string>& words, const Monitor& monitor) {
     const Command* command = std::ranges::find(kCommands, name, &Command::name);
     if (command == std::end(kCommands)) continue;
     CommandLine line(name, command->summary, {words.begin() + used, words.end()});
-    return command->run(line, monitor);
+    const int code = command->run(line, monitor);
+    line.report_profile(monitor);
+    return code;
   }
   if (name == "--version") {
     fmt::print("milgrad {}\n", MILGRAD_VERSION);

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "milgrad/engine/op_cases.h"
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/settings.h"
 #include "milgrad/weights/whole_file.h"
@@ -41,6 +42,20 @@ std::string build_stamp() {
   return stamp;
 }
 
+struct UsedDevice {
+  std::optional<int> gpu;
+  Precision precision;
+};
+std::mutex used_mutex;
+std::optional<UsedDevice> used_device;
+
+// A head's device counts only if there is no other.
+void note_use(const BackendInfo& info, int gpu, Work work) {
+  const std::lock_guard lock(used_mutex);
+  if (work != Work::kHead || !used_device)
+    used_device = {info.on_host ? std::nullopt : std::optional(gpu), info.precision};
+}
+
 }  // namespace
 
 const char* precision_name(Precision precision) {
@@ -59,6 +74,7 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
   gpu_ = named_gpu.value_or(0);
   if (work == Work::kHead) {
     named_gpu ? open_gpu(Precision::kFloat32) : void(device_ = Device::cpu());
+    note_use(device_->info(), gpu_, work);
     return;
   }
   const bool needs_cpu = asked == Precision::kInt16;
@@ -78,11 +94,13 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
   }
   if (!device_) device_ = Device::cpu(asked.value_or(Precision::kInt16));
   const BackendInfo& info = device_->info();
+  note_use(info, gpu_, work);
   monitor.note(fmt::format("device: {} ({}, {}, {} thread{}): {}", info.name, info.software,
                            precision_name(info.precision), cpu_threads(), cpu_threads() == 1 ? "" : "s", reason));
 }
 
 void Compute::open_gpu(Precision precision) {
+  const profiler::Span stage("open GPU");
   const Device gpu = Device::cuda(gpu_, precision);
   const std::string key = gpu.info().name + gpu.info().software + precision_name(precision) + build_stamp();
   const std::filesystem::path record = cache_folder() / "devices" / digest(key);
@@ -90,6 +108,13 @@ void Compute::open_gpu(Precision precision) {
   device_ = gpu;
   record_ = record;
   save_tuning();
+}
+
+std::optional<Device> Compute::reopen() {
+  const std::lock_guard lock(used_mutex);
+  if (!used_device) return std::nullopt;
+  const auto [gpu, precision] = *used_device;
+  return gpu ? Device::cuda(*gpu, precision) : Device::cpu(precision);
 }
 
 std::function<Device()> Compute::strict() const {

@@ -36,6 +36,9 @@ class Compute {
   // Call it before saving work that a killed run would resume from.
   void save_tuning() const noexcept;
 
+  // A fresh device like the one that did this process's heavy work, if any was opened: profiles are held against it.
+  static std::optional<Device> reopen();
+
  private:
   void open_gpu(Precision precision);
 

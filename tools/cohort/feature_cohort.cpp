@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/text.h"
 
@@ -32,6 +33,7 @@ ModelInfo origin_of(const FeatureHeader& header, const std::string& source) {
 }  // namespace
 
 FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels) {
+  const profiler::Span stage("read cohort");
   FeatureCohort result{read_cohort(labels, list_inputs({folder}, InputKind::kFeatures))};
   Cohort& cohort = result.cohort;
   std::vector<std::string> empty;

@@ -1,5 +1,6 @@
 #include "milgrad/tools/cohort/model_file.h"
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/clam.h"
 #include "milgrad/weights/load.h"
@@ -72,10 +73,12 @@ void Model::add_member(const StateDict& network) {
 }
 
 void save_model(const std::filesystem::path& path, const Model& model) {
+  const profiler::Span stage("save model");
   write_safetensors(path, {.tensors = model.weights.tensors, .metadata = model.info.to_metadata()});
 }
 
 Model load_model(const std::filesystem::path& path) {
+  const profiler::Span stage("load model");
   const StateDict stored = read_weights(is_directory(path) ? path / "model.safetensors" : path);
   if (!stored.metadata.contains(kModelFormatKey)) return from_clam_checkpoint(stored);
   Model model{ModelInfo::from_metadata(stored.metadata, stored.source), stored};

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/hdf5_file.h"
@@ -206,6 +207,7 @@ FeatureHeader read_feature_header(const std::filesystem::path& path) {
 }
 
 void read_features(const std::filesystem::path& path, std::span<float> out) {
+  const profiler::Span stage("read features");
   if (!is_pytorch_bag(path)) return FeatureReader(path).read(out);
   const StoredTensor bag = read_pytorch_bag(path, Contents::kValues);
   require(bag.count() == std::ssize(out), "{}: holds {} × {} values, not {}", path.string(), bag.shape[0], bag.shape[1],

@@ -147,6 +147,7 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
   if (options_.name != "resnet50" && options_.name != "resnet18")
     fail<UsageError>("--encoder must be resnet50 or resnet18, not '{}'", options_.name);
   if (options_.weights.empty()) options_.weights = fmt::format("timm/{}.tv_in1k", options_.name);
+  const profiler::Span stage("load encoder");
   const StateDict weights = load_weights(options_.weights, monitor.downloading());
   if (std::filesystem::is_regular_file(options_.weights))
     options_.weights = std::filesystem::canonical(options_.weights);

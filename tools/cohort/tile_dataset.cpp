@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/text.h"
 #include "milgrad/tools/cohort/tile_model.h"
@@ -96,6 +97,7 @@ void TileDataset::check_tiles(const Monitor& monitor) const {
 }
 
 TileDataset read_tile_dataset(const TileInputs& inputs, const LabelOptions& labels, const Monitor& monitor) {
+  const profiler::Span stage("read cohort");
   if (inputs.tiles.empty() == inputs.slides.empty()) fail<UsageError>("give one of --tiles and --slides");
   TileDataset data =
       inputs.slides.empty() ? dataset_of_tile_files(inputs, labels) : dataset_of_slides(inputs, labels, monitor);

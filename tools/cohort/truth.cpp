@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/cohort/text.h"
@@ -28,6 +29,7 @@ std::vector<std::string> read_id_list(const std::filesystem::path& path) {
 std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, const Cohort& cohort,
                                                 const std::function<Point(size_t slide)>& bounds_of,
                                                 const Monitor& monitor) {
+  const profiler::Span stage("read annotations");
   std::vector<std::optional<Region>> tumours(cohort.slides.size());
   if (options.folder.empty()) {
     if (!options.groups.empty() || !options.partly_annotated.empty())

@@ -92,6 +92,7 @@ Overview heatmap_background(const TileLayout& layout) {
 }
 
 Image draw_heatmap(const SlideScores& scores, const ModelInfo& model) {
+  const profiler::Span stage("draw heatmap");
   const std::string& name = model.classes[scores.shown_class()];
   const std::vector<float> attention = scores.shown(scores.attention), evidence = shown_evidence(scores),
                            probability = scores.shown(scores.tile_probability);
@@ -157,6 +158,7 @@ void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& 
 }
 
 SlideScores read_tile_probabilities(const std::filesystem::path& folder) {
+  const profiler::Span stage("read tile scores");
   require(exists(folder / "slide.json"), "{}: holds no tile positions, so annotations can't be scored",
           folder.string());
   const Settings slide = read_settings(folder / "slide.json");

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/weights/whole_file.h"
 
@@ -40,6 +41,7 @@ Json figures_of(const SlideResults& results, const Cohort& cohort, double thresh
 }  // namespace
 
 SlideResult SlideResult::of(size_t slide, const SlideScores& scores, const std::optional<Region>& tumour) {
+  const profiler::Span stage("localisation");
   SlideResult result{slide, scores.probabilities};
   const TileLayout& layout = scores.layout;
   if (!tumour || scores.tile_probability.empty() || layout.corners.empty()) return result;
@@ -68,6 +70,7 @@ ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort) {
 }
 
 void write_metrics(const std::filesystem::path& path, const Results& results, const Cohort& cohort, double threshold) {
+  const profiler::Span stage("metrics");
   Json metrics = {{"classes", cohort.classes}};
   if (cohort.classes.size() == 2) metrics.update({{"positive", cohort.classes[1]}, {"threshold", threshold}});
   const auto add = [&](Json& to, const char* name, const SlideResults& slides) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/stored.h"
 #include "milgrad/models/tile_training.h"
@@ -44,6 +45,7 @@ TileTraining choose_tile_training(TrainOptions& options, const TileRunOptions& t
 
 // Without ImageNet's classifier, which is most of VGG19's file.
 StateDict load_trunk(const TileRunOptions& tiles, const Monitor& monitor) {
+  const profiler::Span stage("load encoder");
   StateDict trunk = load_weights(tiles.weights.empty() ? "timm/" + tiles.backbone + ".tv_in1k" : tiles.weights,
                                  monitor.downloading());
   std::erase_if(trunk.tensors, [](const auto& entry) {

@@ -1,0 +1,1 @@
+milgrad_benchmark(inputs milgrad_cohort)

@@ -1,0 +1,74 @@
+// Generates the inputs of run.sh.
+//   bench_inputs encoder FILE                    seeded ResNet50 weights
+//   bench_inputs slide FILE TILES MPP            tissue of about TILES tiles at 0.5 µm/px, scanned at MPP
+//   bench_inputs bags FOLDER SLIDES TILES WIDTH  features/, annotations/ and labels.csv; TILES is the mean
+#include <cstdio>
+
+#include "milgrad/engine/random.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/encoder.h"
+#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/slide/synthetic.h"
+#include "milgrad/weights/safetensors.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+constexpr int64_t kSide = 256, kAcross = 100, kTumourSide = 5;  // The tumour is a square of tiles in the corner.
+
+void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, bool tumour, Random random) {
+  const FeatureHeader header{.width = width,
+                             .identity = {"generated", "none", 0.5, kSide},
+                             .tile_extent = kSide,
+                             .slide_width = kAcross * kSide,
+                             .slide_height = math::ceil_div(tiles, kAcross) * kSide,
+                             .slide_mpp = 0.5};
+  std::vector<float> features(tiles * width);
+  std::vector<TileCorner> corners(tiles);
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    corners[tile] = {tile % kAcross * kSide, tile / kAcross * kSide};
+    const bool inside = tumour && std::max(tile % kAcross, tile / kAcross) < kTumourSide;
+    for (int64_t j = 0; j < width; ++j) features[tile * width + j] = random.uniform(0, inside && j < 64 ? 0.6 : 0.2);
+  }
+  write_features(path, header, [&](const AppendTiles& append) { append(features, corners); });
+}
+
+// Sizes run from a quarter of the mean to seven quarters, the first being the mean itself.
+void write_bags(const std::filesystem::path& folder, int slides, int64_t mean_tiles, int64_t width) {
+  const std::string outline = fmt::format(
+      R"({{"type":"Feature","geometry":{{"type":"Polygon","coordinates":[[[0,0],[{0},0],[{0},{0}],[0,{0}],[0,0]]]}}}})",
+      kTumourSide * kSide);
+  std::string labels = "slide_id,label\n";
+  for (int i = 0; i < slides; ++i) {
+    const std::string id = fmt::format("bag{}", i);
+    const bool tumour = i % 2 == 1;
+    write_bag(folder / "features" / (id + ".h5"), mean_tiles * (1 + (i + 3) % 7) / 4, width, tumour, Random(i));
+    if (tumour) write_whole(folder / "annotations" / (id + ".geojson"), outline);
+    labels += fmt::format("{},{}\n", id, tumour ? "tumor" : "normal");
+  }
+  write_whole(folder / "labels.csv", labels);
+}
+
+void generate(const std::vector<std::string>& words) {
+  if (words.size() == 2 && words[0] == "encoder") {
+    write_safetensors(words[1], Encoder::seeded_weights("resnet50", 1));
+  } else if (words.size() == 4 && words[0] == "slide") {
+    write_synthetic_slide(words[1], {.tissue_tiles = std::stoi(words[2]), .file = {.mpp = std::stod(words[3])}});
+  } else {
+    require(words.size() == 5 && words[0] == "bags", "see the top of bench/commands/inputs.cpp for the arguments");
+    write_bags(words[1], std::stoi(words[2]), std::stoi(words[3]), std::stoi(words[4]));
+  }
+}
+
+}  // namespace
+}  // namespace milgrad
+
+int main(int argc, char** argv) {
+  try {
+    milgrad::generate({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

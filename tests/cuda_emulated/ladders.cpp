@@ -1,0 +1,3 @@
+#include "emulator.h"
+
+#include "milgrad/bench/ladders/cuda/rungs.cu"

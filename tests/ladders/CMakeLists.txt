@@ -1,0 +1,1 @@
+milgrad_test(ladders milgrad_cpu_ladders)
