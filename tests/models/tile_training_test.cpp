@@ -14,7 +14,7 @@ constexpr int kSide = 32;
 
 // Noise, in which every other tile of an odd patient is redder.
 TileSource noisy_tiles(int threads = 1) {
-  const TileLoader load = [](const TilePick& pick, uint8_t* out) {
+  const auto load = [](const TilePick& pick, uint8_t* out) {
     Random random = Random(pick.patient).fork(pick.tile).fork(pick.orientation);
     const int red = pick.patient % 2 == 1 && pick.tile % 2 == 0 ? 120 : 0;
     for (int i = 0; i < kSide * kSide * 3; ++i) out[i] = random.below(128) + (i % 3 == 0 ? red : 0);
@@ -200,8 +200,8 @@ TEST(TileScoring, AFewTilesMakeOneShortBag) {
 TEST(TileScoring, ABaselineTakesTheMedianOverTiles) {
   const TileNet net(Device::cpu(), small_training(TileRecipe::kTileBaseline).net, 1);
   const PatientScore score = score_patients(net, noisy_tiles(), {{1, 4}}, 1)[0];
-  std::vector<float> tiles;
-  for (int tile = 0; tile < 4; ++tile) tiles.push_back(score.tile_probabilities[2 * tile + 1]);
+  std::vector<float> tiles(4);
+  for (int tile = 0; tile < 4; ++tile) tiles[tile] = score.tile_probabilities[2 * tile + 1];
   std::ranges::sort(tiles);
   EXPECT_NEAR(score.probabilities[1], (tiles[1] + tiles[2]) / 2, 1e-6);
 }

@@ -29,12 +29,12 @@ Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name)
                   patient.probabilities[patient.shown_class()], count, attends ? "its attention score and " : ""),
       kInk);
   int top = 2 * kGap + kLine;
-  const auto draw = [&](const std::string& heading, auto first, int tiles) {
+  const auto draw = [&](const std::string& heading, const auto& first, int tiles) {
     if (tiles > 0) sheet.print({kGap, top}, heading + (attends ? "attention" : "probability"), kInk);
     for (int i = 0; i < tiles; ++i) {
       const Point corner{kGap + i % kColumns * (kSide + kGap), top + kLine + i / kColumns * kCell};
       const int tile = first[i];
-      const std::string attention = attends ? fmt::format("a {:.3g}   ", scores[tile]) : "";
+      const std::string attention = attends ? fmt::format("a {:.2g}  ", scores[tile]) : "";
       sheet.paste(corner, resized(patient.tile_image(tile), kSide, kSide));
       sheet.print({corner.x, corner.y + kSide + 3}, fmt::format("{}p {:.2f}", attention, probabilities[tile]), kInk);
     }
