@@ -47,6 +47,9 @@ struct ConvOptions {
   Tensor bias, residual;  // Both optional.
   Activation activation = Activation::kNone;
   bool padded = true;  // With size / 2 zeros on each side.
+  // In float16, this one value becomes NaN if the output overflows. A later ReLU could turn the infinity back into
+  // zero.
+  Tensor alarm;
 };
 // The filter is [outputs, size, size, channels].
 Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options = {});

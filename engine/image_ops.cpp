@@ -60,7 +60,8 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options)
   expect_residual(residual, y);
   const Activation activation = options.activation;
   device.run(op::Conv{window, outputs, x.buffer(), w.buffer(), y.buffer(), bias.as(x.type()).buffer(),
-                      residual.buffer(), activation == Activation::kRelu, w.node().cache.get()});
+                      residual.buffer(), activation == Activation::kRelu, w.node().cache.get(),
+                      options.alarm.buffer()});
   return record(y, {x, filter, bias, residual}, [=](Tensor gradient, const Tensor& output) {
     Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias);
     const op::Conv plain{window, outputs, x.buffer(), w.buffer()};

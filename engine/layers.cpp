@@ -44,10 +44,11 @@ Tensor Conv::operator()(const Tensor& x, Activation activation, Statistics stati
     return batch_norm(conv2d(x, padded(filter_), {stride_}), *norm_, residual, activation);
   }
   const auto [filter, bias] = folded();
-  return conv2d(x, filter, {stride_, bias, residual, activation});
+  return conv2d(x, filter, {stride_, bias, residual, activation, true, alarm_});
 }
 
-void Conv::freeze() {
+void Conv::freeze(const Tensor& alarm) {
+  alarm_ = alarm;
   const GradMode off(false);
   const auto keep = [](const Tensor& x) {
     Tensor kept = Tensor::resident(x.device(), x.shape(), x.device().info().storage);

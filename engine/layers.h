@@ -37,15 +37,16 @@ class Conv {
   Tensor operator()(const Tensor& x, Activation activation, Statistics statistics = Statistics::kRunning,
                     const Tensor& residual = {}) const;
 
-  // For inference alone: folds the norm into the filter for good, and lets go of the parameters.
-  void freeze();
+  // For inference alone: folds the norm into the filter for good, and lets go of the parameters. ConvOptions
+  // describes the alarm.
+  void freeze(const Tensor& alarm = {});
 
  private:
   // The filter and bias that do the work of the convolution and of the norm at its running statistics.
   std::pair<Tensor, Tensor> folded() const;
   Tensor padded(const Tensor& filter) const { return reads_images_ ? pad_image_filter(filter) : filter; }
 
-  Tensor filter_, bias_;
+  Tensor filter_, bias_, alarm_;
   std::optional<NormParameters> norm_;
   int64_t stride_;
   bool reads_images_;

@@ -166,6 +166,7 @@ struct Conv {
   Buffer x, filter, y, bias, residual;
   bool relu = false;
   WeightCache* cache = nullptr;
+  Buffer alarm;  // Optional, for float16: one real value that is set to NaN if `y` overflows.
 };
 
 struct ConvInputGrad {

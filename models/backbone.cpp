@@ -84,11 +84,11 @@ Tensor Backbone::late(const Tensor& early_maps, Statistics statistics) const {
   return x;
 }
 
-void Backbone::freeze() {
+void Backbone::freeze(const Tensor& alarm) {
   for (std::vector<Block>* half : {&early_, &late_}) {
     for (Block& block : *half) {
-      for (Conv& conv : block.convs) conv.freeze();
-      if (block.shortcut) block.shortcut->freeze();
+      for (Conv& conv : block.convs) conv.freeze(alarm);
+      if (block.shortcut) block.shortcut->freeze(alarm);
     }
   }
 }

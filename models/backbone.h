@@ -24,7 +24,7 @@ class Backbone {
   int64_t early_channels() const { return early_channels_; }
   int64_t late_channels() const { return late_channels_; }
 
-  void freeze();
+  void freeze(const Tensor& alarm);
 
  private:
   struct Block {

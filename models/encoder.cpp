@@ -17,12 +17,14 @@ BackboneConfig encoder_config(const std::string& name) {
   return {name, name == "resnet50" ? 3 : 4};
 }
 
-Backbone frozen_backbone(const Device& device, const std::string& name, const StateDict& weights) {
+std::variant<Backbone, Vit> frozen_network(const Device& device, const std::string& name, const StateDict& weights,
+                                           const Tensor& alarm) {
+  if (is_vit(weights)) return Vit(device, weights);
   Backbone backbone = [&] {
     Parameters parameters(device, 0, stored_source(weights));
     return Backbone(parameters, encoder_config(name));
   }();
-  backbone.freeze();
+  backbone.freeze(alarm);
   return backbone;
 }
 
@@ -34,7 +36,9 @@ bool all_finite(std::span<const float> values) {
 
 Encoder::Encoder(const Device& device, const std::string& name, const StateDict& weights,
                  std::function<Device()> strict)
-    : device_(device), backbone_(frozen_backbone(device, name, weights)) {
+    : device_(device),
+      alarm_(device.info().storage == DType::kF16 ? Tensor::resident(device, {1}, DType::kF32) : Tensor()),
+      network_(frozen_network(device, name, weights, alarm_)) {
   if (!strict || device.info().storage != DType::kF16) return;
   make_strict_ = [=, make_device = std::move(strict)] {
     return std::make_unique<Encoder>(make_device(), name, weights);
@@ -44,6 +48,9 @@ Encoder::Encoder(const Device& device, const std::string& name, const StateDict&
 Encoder::~Encoder() = default;
 
 StateDict Encoder::seeded_weights(const std::string& name, uint64_t seed) {
+  if (name == "vit-tiny") return Vit::seeded_weights(128, 2, seed);
+  if (name == "vit-base") return Vit::seeded_weights(768, 12, seed);
+  if (name == "vit-large") return Vit::seeded_weights(1024, 24, seed);
   Parameters parameters(Device::cpu(), seed);
   const Backbone backbone(parameters, encoder_config(name));
   StateDict weights{.source = "seeded weights"};
@@ -51,13 +58,22 @@ StateDict Encoder::seeded_weights(const std::string& name, uint64_t seed) {
   return weights;
 }
 
+int64_t Encoder::width() const {
+  const auto* vit = std::get_if<Vit>(&network_);
+  return vit != nullptr ? vit->width() : std::get<Backbone>(network_).late_channels();
+}
+
 Tensor Encoder::forward(const Tensor& rgb) const {
   const GradMode off(false);
+  if (const auto* vit = std::get_if<Vit>(&network_)) return vit->forward(rgb);
+  const auto& backbone = std::get<Backbone>(network_);
   // On a CPU, the large early maps stay in cache if they go a tile at a time; the large late filters want a batch.
   const int64_t chunk =
       device_.info().on_host ? std::max<int64_t>(1, kTilePixels / (rgb.dim(1) * rgb.dim(2))) : rgb.dim(0);
-  const auto early = [&](const Tensor& tiles) { return backbone_.early(normalise_pixels(tiles, kImageNetScale)); };
-  return mean_pool(backbone_.late(recompute(early, rgb, chunk)), 1);
+  const auto early = [&](const Tensor& tiles) { return backbone.early(normalise_pixels(tiles, kImageNetScale)); };
+  if (alarm_) alarm_.fill(0);
+  const Tensor features = mean_pool(backbone.late(recompute(early, rgb, chunk)), 1);
+  return alarm_ ? features + alarm_ : features;
 }
 
 const Encoder& Encoder::strict_twin() const {
@@ -66,13 +82,23 @@ const Encoder& Encoder::strict_twin() const {
   return *strict_;
 }
 
-Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size) : encoder_(encoder) {
+Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size) : encoder_(encoder), tile_size_(tile_size) {
+  int64_t size = tile_size;
+  if (const auto* vit = std::get_if<Vit>(&encoder.network_)) {
+    const VitSettings& settings = vit->settings();
+    size = settings.crop;
+    if (tile_size != settings.resize || size != settings.resize) {
+      resize_.emplace(settings.bicubic ? Interpolation::kBicubic : Interpolation::kBilinear, tile_size, settings.resize,
+                      size);
+    }
+  }
   const Device& device = encoder.device_;
   const bool on_host = device.info().on_host;
-  const Shape shape{std::clamp<int64_t>((on_host ? 4 : 64) * kTilePixels / (tile_size * tile_size), 1, 256), tile_size,
-                    tile_size, 3};
+  const int64_t tiles = std::clamp<int64_t>((on_host ? 4 : 64) * kTilePixels / (size * size), 1, 256);
+  const Shape shape{tiles, size, size, 3};
   staging_ = device.backend().allocate_staging(element_count(shape));
   std::memset(staging_.get(), 0, element_count(shape));
+  tiles_ = resize_ ? allocate_host(tiles * tile_size * tile_size * 3) : staging_;
   pixels_ = on_host ? Tensor::wrap(device, shape, DType::kU8, staging_) : Tensor::resident(device, shape, DType::kU8);
   if (on_host) pool_ = std::make_shared<Pool>(device.pool().backend(), Pool::Policy::kShrink);
 }
@@ -81,21 +107,25 @@ void Encoder::Lane::encode(int64_t tiles, float* features) {
   require(tiles > 0 && tiles <= capacity(), "a lane takes 1 to {} tiles, not {}", capacity(), tiles);
   const std::span out(features, tiles * encoder_.width());
   const Shape shape{tiles, pixels_.dim(1), pixels_.dim(2), 3};
+  const int64_t tile_bytes = tile_size_ * tile_size_ * 3;
+  for (int64_t i = 0; resize_ && i < tiles; ++i) {
+    (*resize_)(pixels() + i * tile_bytes, static_cast<uint8_t*>(staging_.get()) + i * pixels_.size() / capacity());
+  }
   std::unique_lock turn(encoder_.turn_, std::defer_lock);
   if (pool_) {
     const Pool::Scope scope(*pool_);
     encoder_.forward(pixels_.view(shape)).read(out);
   } else {
     // Always the whole batch: another size would need other kernels, which round differently.
-    encoder_.device_.backend().upload_aside(pixels_.buffer().data, pixels(), pixels_.bytes());
+    encoder_.device_.backend().upload_aside(pixels_.buffer().data, staging_.get(), pixels_.bytes());
     turn.lock();
     encoder_.forward(pixels_).view({tiles, encoder_.width()}).read(out);
     turn.unlock();
   }
   if (all_finite(out)) return;
   turn.lock();
-  Lane strict(encoder_.strict_twin(), pixels_.dim(1));
-  std::memcpy(strict.pixels(), pixels(), element_count(shape));
+  Lane strict(encoder_.strict_twin(), tile_size_);
+  std::memcpy(strict.pixels(), pixels(), tiles * tile_bytes);
   strict.encode(tiles, features);
 }
 

@@ -1,14 +1,16 @@
 #pragma once
 
 #include <mutex>
+#include <variant>
 
 #include "milgrad/models/backbone.h"
-#include "milgrad/weights/state_dict.h"
+#include "milgrad/models/interpolation.h"
+#include "milgrad/models/vit.h"
 
 namespace milgrad {
 
-// A frozen network that turns RGB tiles into feature vectors: resnet50 cut after layer3 (1024 values, as in CLAM), or
-// the whole of resnet18 (512).
+// A frozen network that turns RGB tiles into feature vectors: resnet50 cut after layer3 (1024 values, as in CLAM),
+// the whole of resnet18 (512), or a vision transformer, which its weights describe.
 class Encoder {
  public:
   // `weights` has timm's names. If the device stores float16, `strict` gives the one that redoes a batch that
@@ -16,13 +18,13 @@ class Encoder {
   Encoder(const Device& device, const std::string& name, const StateDict& weights, std::function<Device()> strict = {});
   ~Encoder();
 
-  // An untrained network under the same names, for tests and demonstrations.
+  // An untrained resnet18, resnet50, vit-tiny, vit-base or vit-large, for tests and demonstrations.
   static StateDict seeded_weights(const std::string& name, uint64_t seed);
 
-  int64_t width() const { return backbone_.late_channels(); }
+  int64_t width() const;
   const Device& device() const { return device_; }
 
-  // From uint8 [tiles, size, size, 3] to [tiles, width].
+  // From uint8 [tiles, size, size, 3] to [tiles, width]. A transformer takes its own size alone.
   Tensor forward(const Tensor& rgb) const;
 
   // What one worker thread needs to encode. A pipeline has a lane a CPU, each decoding tiles and then encoding them. On
@@ -32,15 +34,17 @@ class Encoder {
    public:
     Lane(const Encoder& encoder, int64_t tile_size);
 
-    int64_t capacity() const { return pixels_.dim(0); }                        // Tiles at a time.
-    uint8_t* pixels() const { return static_cast<uint8_t*>(staging_.get()); }  // To be filled with RGB tiles.
+    int64_t capacity() const { return pixels_.dim(0); }                      // Tiles at a time.
+    uint8_t* pixels() const { return static_cast<uint8_t*>(tiles_.get()); }  // To be filled with RGB tiles.
     // Writes [tiles, width] values for the first `tiles` of them. A tile's result does not depend on its neighbours.
     void encode(int64_t tiles, float* features);
 
    private:
     const Encoder& encoder_;
     std::shared_ptr<Pool> pool_;
-    std::shared_ptr<void> staging_;
+    int64_t tile_size_;
+    std::optional<TileResizer> resize_;
+    std::shared_ptr<void> tiles_, staging_;  // The same, unless tiles are resized.
     Tensor pixels_;
   };
 
@@ -48,7 +52,8 @@ class Encoder {
   const Encoder& strict_twin() const;
 
   Device device_;
-  Backbone backbone_;
+  Tensor alarm_;  // Only in float16. A transformer needs none: it has no ReLU, so an infinity reaches its output.
+  std::variant<Backbone, Vit> network_;
   std::function<std::unique_ptr<Encoder>()> make_strict_;
   mutable std::unique_ptr<Encoder> strict_;
   mutable std::mutex turn_;

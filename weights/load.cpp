@@ -5,6 +5,7 @@
 #include "milgrad/weights/names.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"
+#include "milgrad/weights/vit_files.h"
 
 namespace milgrad {
 
@@ -20,7 +21,14 @@ StateDict read_weights(const std::filesystem::path& path) {
 
 StateDict load_weights(const std::string& name_or_path, const DownloadProgress& progress) {
   std::error_code unreadable;
-  if (std::filesystem::is_regular_file(name_or_path, unreadable)) return canonical_names(read_weights(name_or_path));
+  if (std::filesystem::path path = name_or_path; exists(path, unreadable)) {
+    if (is_directory(path))
+      path /= exists(path / "pytorch_model.bin") && !exists(path / "model.safetensors") ? "pytorch_model.bin"
+                                                                                        : "model.safetensors";
+    StateDict state = canonical_names(read_weights(path));
+    add_vit_settings(state, [&](const char* name) { return path.parent_path() / name; });
+    return state;
+  }
   const size_t colon = name_or_path.find(':');
   const std::string repository = name_or_path.substr(0, colon);
   const std::string extension = std::filesystem::path(repository).extension();
@@ -31,7 +39,9 @@ StateDict load_weights(const std::string& name_or_path, const DownloadProgress& 
   const std::string file = colon == std::string::npos ? "model.safetensors" : name_or_path.substr(colon + 1);
   StateDict state = read_weights(fetch_from_hub(repository, file, progress));
   state.source = name_or_path;
-  return canonical_names(state);
+  state = canonical_names(state);
+  add_vit_settings(state, [&](const char* name) { return fetch_from_hub(repository, name); });
+  return state;
 }
 
 }  // namespace milgrad

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/weights/vit_files.h"
 
 namespace milgrad {
 namespace {
@@ -90,7 +91,7 @@ StateDict canonical_names(const StateDict& state) {
     if (name.starts_with("attention_net.module.")) name.erase(name.find(".module"), 7);
     require(renamed.tensors.emplace(name, tensor).second, "{}: two of its tensors stand for '{}'", state.source, name);
   }
-  return renamed.tensors.contains("attention_net.0.weight") ? from_clam(renamed) : renamed;
+  return renamed.tensors.contains("attention_net.0.weight") ? from_clam(renamed) : timm_vit_names(std::move(renamed));
 }
 
 StateDict clam_names(const StateDict& head) {

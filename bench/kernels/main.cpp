@@ -19,12 +19,16 @@ struct Target {
   Precision precision;
 };
 
-void time_workload(benchmark::State& state, const Workload& workload, const Target& target) {
-  // Google Benchmark calls again with more iterations, and only the last workload is kept, to bound memory.
-  static std::string prepared_for;
-  static std::function<void()> repeat;
-  static std::optional<Device> device;
-  static profiler::Profile profile;
+// Google Benchmark calls again with more iterations, so the last workload is kept. A device must go before main() ends.
+struct Prepared {
+  std::string prepared_for;
+  std::optional<Device> device;
+  std::function<void()> repeat;
+  profiler::Profile profile;
+};
+
+void time_workload(benchmark::State& state, const Workload& workload, const Target& target, Prepared* last) {
+  auto& [prepared_for, device, repeat, profile] = *last;
   try {
     if (std::exchange(prepared_for, workload.name + target.name) != workload.name + target.name) {
       repeat = nullptr;
@@ -63,6 +67,7 @@ void time_workload(benchmark::State& state, const Workload& workload, const Targ
 int main(int argc, char** argv) {
   using namespace milgrad;
   using enum Precision;
+  Prepared last;
   for (const auto& group : {op_workloads, step_workloads}) {
     for (const Workload& workload : group()) {
       for (const Target target : {Target{"cpu/fp32", false, kFloat32},
@@ -71,7 +76,7 @@ int main(int argc, char** argv) {
                                   {"cuda/fp16", true, kFloat16},
                                   {"cuda/bf16", true, kBfloat16}}) {
         benchmark::RegisterBenchmark(fmt::format("{}/{}", workload.name, target.name).c_str(), time_workload, workload,
-                                     target)
+                                     target, &last)
             ->UseRealTime()
             ->Unit(benchmark::kMillisecond);
       }

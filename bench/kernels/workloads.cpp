@@ -118,6 +118,7 @@ std::vector<Workload> step_workloads() {
   for (const int64_t size : {96, 224, 256, 512})
     all.push_back(features("resnet50", 64 * 256 * 256 / size / size, size));
   all.push_back(features("resnet50", 4096, 256));
+  for (const int64_t tiles : {10, 2656}) all.push_back(features("vit-base", tiles, 224));
   return all;
 }
 

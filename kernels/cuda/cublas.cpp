@@ -69,6 +69,7 @@ Cublas::Plan Cublas::plan(const op::Matmul& op, uint32_t alignment) const {
 }
 
 bool Cublas::multiply(const op::Matmul& op, void* workspace, cudaStream_t stream) {
+  if (reinterpret_cast<uintptr_t>(op.bias.data) % 16 != 0) return false;  // No preference can tell the heuristic this.
   uintptr_t address_bits = 256;
   for (const Buffer& buffer : {op.a, op.b, op.c, op.bias}) address_bits |= reinterpret_cast<uintptr_t>(buffer.data);
   const uint32_t alignment = 1U << std::countr_zero(address_bits);

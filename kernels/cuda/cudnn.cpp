@@ -43,9 +43,17 @@ void Cudnn::execute_plan(const Plan& plan, const Graph& graph) const {
       cudnnBackendExecute(handle_.get(), plan.plan.raw(), bind_buffers(graph, workspace_(plan.workspace_bytes)).raw()));
 }
 
-// A pass only overwrites its output, so it can be timed on the real buffers.
+// A graph only overwrites its output, so it can be tried and timed on the real buffers.
+bool Cudnn::runs(const Plan& plan, const Graph& graph) const {
+  try {
+    execute_plan(plan, graph);
+    return true;
+  } catch (const Error&) {  // Perhaps its workspace doesn't fit. Another engine may do.
+    return false;
+  }
+}
+
 float Cudnn::milliseconds(const Plan& plan, const Graph& graph) const {
-  execute_plan(plan, graph);
   const auto start = event_now(stream_);
   for (int repeat = 0; repeat < 3; ++repeat) execute_plan(plan, graph);
   const auto end = event_now(stream_);
@@ -66,12 +74,12 @@ std::optional<Plan> Cudnn::choose(const Graph& graph) {
   std::optional<Plan> best;
   float least = INFINITY;
   for (size_t index = 0, timed = 0; index < engines.size() && timed < kTimedEngines; ++index) {
-    std::optional<Plan> plan = build_plan(engines[index], target);
-    if (!plan || plan->workspace_bytes > kMaxWorkspace) continue;
-    if (!graph.worth_timing) return plan;
     if (best && engines[choices_[key]].tensor_cores && !engines[index].tensor_cores) continue;
-    ++timed;
-    if (const float time = milliseconds(*plan, graph); time < least) least = time, best = plan, choices_[key] = index;
+    std::optional<Plan> plan = build_plan(engines[index], target);
+    if (!plan || plan->workspace_bytes > kMaxWorkspace || !runs(*plan, graph)) continue;
+    timed += graph.worth_timing ? 1 : kTimedEngines;
+    const float time = graph.worth_timing ? milliseconds(*plan, graph) : 0;
+    if (time < least) least = time, best = plan, choices_[key] = index;
   }
   return best;
 }

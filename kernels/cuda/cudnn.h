@@ -14,13 +14,14 @@ class Cudnn {
   // False if no engine can run it.
   bool run(const Graph& graph);
 
-  // A line for each timed choice: its key, and the engine's place in the heuristics' list.
+  // A line for each choice: its key, and the engine's place in the heuristics' list.
   std::string choices() const;
   void adopt_choices(const std::string& lines);
 
  private:
   std::optional<Plan> choose(const Graph& graph);
   void execute_plan(const Plan& plan, const Graph& graph) const;
+  bool runs(const Plan& plan, const Graph& graph) const;
   float milliseconds(const Plan& plan, const Graph& graph) const;
 
   cudaStream_t stream_;

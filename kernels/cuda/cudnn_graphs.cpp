@@ -118,7 +118,7 @@ std::vector<Descriptor> conv_operations(const ConvCall& call) {
 // Its axes are image, head, token and value. The fused op came with cuDNN 9.13.1, and takes 16-bit types alone.
 std::vector<Descriptor> attention_operations([[maybe_unused]] const op::SelfAttention& op) {
 #if CUDNN_VERSION >= 91301
-  if (op.y.type == DType::kF32 || op.head_size % 8 != 0 || alignment_of({op.qkv, op.y}) < 16 ||
+  if (op.y.type == DType::kF32 || op.head_size % 8 != 0 || op.tokens == 1 || alignment_of({op.qkv, op.y}) < 16 ||
       cudnnGetVersion() < 91301)
     return {};
   const auto heads = [&](int64_t id) {

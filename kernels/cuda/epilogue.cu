@@ -19,6 +19,19 @@ __global__ void epilogue_kernel(Epilogue op) {
   }
 }
 
+// It goes backwards, since the end of what was just written is still in cache, and the next layer starts at the front.
+template <class T, int N>
+__global__ void watch_kernel(const T* values, int64_t count, float* alarm) {
+  await_previous();
+  float zero = 0;
+#pragma unroll 4
+  for (int64_t i = count - (grid_thread() + 1) * N; i >= 0; i -= grid_threads() * N) {
+    const Pack<N> pack = Pack<N>::load(values + i);
+    for (int j = 0; j < N; ++j) zero += pack[j] * 0;  // NaN for an infinity too.
+  }
+  if (zero != 0) *alarm = NAN;
+}
+
 // With one run of rows there is nothing to add up, and `partials` is null.
 template <class T, int N>
 __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, float* partials) {
@@ -67,6 +80,13 @@ void add_partials(const float* partials, int runs, int64_t columns, int64_t spli
 void execute(const Epilogue& op, const Context& context) {
   with_packs(op.in.type, {op.columns}, {op.in, op.out, op.residual, op.bias}, [&]<class T, int N>() {
     launch_early(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
+  });
+}
+
+void watch(Buffer values, int64_t count, float* alarm, const Context& context) {
+  with_packs(values.type, {count}, {values}, [&]<class T, int N>() {
+    launch_early(watch_kernel<T, N>, blocks_for(count / N, context, 8), kThreads, 0, context, values.as<T>(), count,
+                 alarm);
   });
 }
 

@@ -36,7 +36,7 @@ __global__ void elementwise_kernel(op::Elementwise op, float constant) {
 }
 
 // `across` outputs lie side by side in a block, so that loads coalesce, and its other threads split their length.
-__global__ void reduce_kernel(op::Reduce op, int across) {
+__global__ void __launch_bounds__(1024) reduce_kernel(op::Reduce op, int across) {
   await_previous();
   float* shared = shared_memory<float>();
   const int64_t output = static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;

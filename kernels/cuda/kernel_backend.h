@@ -56,10 +56,12 @@ class KernelBackend : public Backend {
   }
 
   void run_one(const op::Conv& op) {
-    if (library_conv({ConvCall::kForward, op})) return;
-    convolve({ConvCall::kForward, {op.window, op.outputs, op.x, op.filter, op.y}});
-    execute(Epilogue{op.y, op.y, op.residual, op.bias, op.window.out_pixels() * op.outputs, op.outputs, op.relu},
-            context);
+    const int64_t count = op.window.out_pixels() * op.outputs;
+    if (!library_conv({ConvCall::kForward, op})) {
+      convolve({ConvCall::kForward, {op.window, op.outputs, op.x, op.filter, op.y}});
+      execute(Epilogue{op.y, op.y, op.residual, op.bias, count, op.outputs, op.relu}, context);
+    }
+    if (op.alarm) watch(op.y, count, op.alarm.as<float>(), context);
   }
 
   void run_one(const op::ConvInputGrad& op) {

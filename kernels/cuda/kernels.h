@@ -28,6 +28,8 @@ struct Epilogue {
 };
 
 void execute(const Epilogue& op, const Context& context);
+// Sets `alarm` to NaN if any of the values is not finite.
+void watch(Buffer values, int64_t count, float* alarm, const Context& context);
 void execute(const op::Fill& op, const Context& context);
 void execute(const op::Copy& op, const Context& context);
 void execute(const op::Elementwise& op, const Context& context);

@@ -37,6 +37,17 @@ TEST(Emulated, EveryRungOfTheLaddersMatchesTheReference) {
   }
 }
 
+TEST(Emulated, AConvolutionThatOverflowsFloat16RaisesItsAlarm) {
+  const Device device = emulated(Precision::kFloat16);
+  for (const double value : {8000.0, 8200.0}) {
+    const Tensor alarm = Tensor::full(device, {1}, 0), images = Tensor::full(device, {1, 30, 30, 8}, 1);
+    images.view(8, {8}).fill(value);
+    conv2d(to_storage(images), Tensor::full(device, {8, 1, 1, 8}, 1),
+           {.activation = Activation::kRelu, .alarm = alarm});
+    EXPECT_EQ(std::isnan(alarm.item()), 8 * value > 65504);
+  }
+}
+
 TEST(Emulator, ShowsAMissingBarrierInOneOrder) {
   float seen = 0;
   const auto racy = [&] {

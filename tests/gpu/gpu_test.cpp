@@ -43,6 +43,7 @@ TEST_F(Gpu, OurKernelsStayInBounds) {
 TEST_F(Gpu, EveryOpMatchesTheCpuAtFullSize) {
   const Device device = gpu(kBfloat16);
   for (const OpCase& op_case : op_cases(CaseSize::kFull)) expect_agreement(op_case, device, Device::cpu());
+  EXPECT_THAT(device.backend().tuning(), testing::HasSubstr("attention")) << "cuDNN did not take self-attention";
 }
 
 TEST_F(Gpu, EveryModelMatchesTheReference) {
@@ -59,14 +60,16 @@ TEST_F(Gpu, ReplayedStepsEqualEagerOnes) {
 }
 
 TEST_F(Gpu, FeaturesMatchTheCpus) {
-  const StateDict weights = Encoder::seeded_weights("resnet50", 1);
-  const auto features = [&](const Device& device) {
-    const Tensor rgb = OpCase{.inputs = {{{64, 256, 256, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
-    return Encoder(device, "resnet50", weights).forward(rgb);
-  };
-  const Tensor truth = features(Device::cpu());
-  EXPECT_LT(distance(features(gpu(kFloat32)), truth), 1e-5);
-  EXPECT_LT(distance(features(gpu(kFloat16)), truth), 3e-3);
+  for (const char* name : {"resnet50", "vit-base"}) {
+    const StateDict weights = Encoder::seeded_weights(name, 1);
+    const auto features = [&](const Device& device) {
+      const Tensor rgb = OpCase{.inputs = {{{32, 224, 224, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
+      return Encoder(device, name, weights).forward(rgb);
+    };
+    const Tensor truth = features(Device::cpu());
+    EXPECT_LT(distance(features(gpu(kFloat32)), truth), 1e-5) << name;
+    EXPECT_LT(distance(features(gpu(kFloat16)), truth), 3e-3) << name;
+  }
 }
 
 TEST_F(Gpu, ABatchThatOverflowsFloat16IsRedone) {

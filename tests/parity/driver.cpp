@@ -13,6 +13,7 @@
 #include "milgrad/tools/report/metrics.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/tools/slide/tissue.h"
+#include "milgrad/weights/encoders.h"
 #include "milgrad/weights/load.h"
 #include "milgrad/weights/safetensors.h"
 #include "milgrad/weights/whole_file.h"
@@ -151,7 +152,9 @@ void tile_net_steps(Job& job) {
 }
 
 void encode(Job& job) {
-  const Encoder encoder(job.device(), job.text("encoder"), load_weights(job.text("weights")));
+  StateDict weights = load_weights(job.text("weights"));
+  apply_encoder_conventions(job.text("encoder"), weights);
+  const Encoder encoder(job.device(), job.text("encoder"), weights);
   const StoredTensor& rgb = job.input("rgb");
   const int64_t tiles = rgb.shape[0], tile_bytes = rgb.count() / tiles;
   std::vector<float> features(tiles * encoder.width());

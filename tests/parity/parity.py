@@ -63,6 +63,11 @@ def features(context: Context) -> Iterator[Figure]:
                 yield f"{name}, {len(rgb)} of {size} px, {precision}", error, agreement.FEATURE_LIMITS[precision]
 
 
+def vit(context: Context) -> Iterator[Figure]:
+    tiles = {256: context.tiles(256, 16), 96: context.tiles(96, 16)}
+    yield from import_module("transformers_parity").compare(context.setting, tiles, real=context.data is not None)
+
+
 def peers_in_bf16(context: Context) -> Iterator[Figure]:
     """Not a test of ours: it shows whether these would meet the limit that our 16-bit arithmetic is held to."""
     onnx = context.setting.work / "resnet50.onnx"
@@ -179,6 +184,7 @@ def main() -> int:
         "resnet18": resnet18,
         "vgg19": vgg19,
         "metrics": metrics,
+        "vit": vit,
         "auc": partial(test_auc, folder=options.features),
         "peers-bf16": peers_in_bf16,
     }
@@ -186,7 +192,7 @@ def main() -> int:
         parser.error(f"no part {', '.join(unknown)}: choose from {', '.join(parts)}")
     if not data.is_dir():
         print("No MILGRAD_TEST_DATA: tiles are generated, weights are seeded, and auc and peers-bf16 are skipped.")
-    chosen = options.parts or list(parts)[: 4 if options.device == "cuda" else 6]
+    chosen = options.parts or list(parts)[: 4 if options.device == "cuda" else 7]
     chosen = [part for part in chosen if data.is_dir() or part not in ("auc", "peers-bf16")]
     failed = False
     with tempfile.TemporaryDirectory() as work:

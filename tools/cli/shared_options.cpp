@@ -5,8 +5,9 @@
 namespace milgrad {
 
 void add_encoder_options(CommandLine& line, EncoderOptions& options) {
-  line.option("--encoder", &options.name, "resnet50 or resnet18 [the model's, else resnet50]");
-  line.option("--weights", &options.weights, "A hub name or a file [the model's, else timm/<encoder>.tv_in1k]");
+  line.option("--encoder", &options.name,
+              "resnet50, resnet18, uni, virchow2... or a hub name [the model's, else resnet50]");
+  line.option("--weights", &options.weights, "A hub name, file or folder [the model's, else the encoder's own]");
 }
 
 void add_tiling_options(CommandLine& line, TilingOptions& options) {

@@ -82,6 +82,8 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
   if (needs_cpu && named_gpu) fail<UsageError>("--precision int16 is for the CPU; a GPU has fp32, fp16 and bf16");
   if (needs_gpu && options.device == "cpu") fail<UsageError>("--precision {} is for a GPU", options.precision);
 
+  if (asked == Precision::kFloat16 && work != Work::kExtraction)
+    fail<UsageError>("gradients underflow in fp16: train in bf16 or fp32");
   std::string reason = "as asked";
   if (options.device != "cpu" && !needs_cpu) {
     try {

@@ -7,6 +7,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/weights/encoders.h"
 #include "milgrad/weights/load.h"
 
 namespace milgrad {
@@ -143,14 +144,12 @@ class SlidePipeline {
 SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute,
                            const Monitor& monitor)
     : options_(options), monitor_(monitor), compute_(compute, Work::kExtraction, monitor) {
-  if (options_.name.empty()) options_.name = "resnet50";
-  if (options_.name != "resnet50" && options_.name != "resnet18")
-    fail<UsageError>("--encoder must be resnet50 or resnet18, not '{}'", options_.name);
-  if (options_.weights.empty()) options_.weights = fmt::format("timm/{}.tv_in1k", options_.name);
+  options_.name = encoder_name(options_.name.empty() ? "resnet50" : options_.name);
+  if (options_.weights.empty()) options_.weights = default_encoder_weights(options_.name);
   const profiler::Span stage("load encoder");
-  const StateDict weights = load_weights(options_.weights, monitor.downloading());
-  if (std::filesystem::is_regular_file(options_.weights))
-    options_.weights = std::filesystem::canonical(options_.weights);
+  StateDict weights = load_weights(options_.weights, monitor.downloading());
+  apply_encoder_conventions(options_.name, weights);
+  if (std::filesystem::exists(options_.weights)) options_.weights = std::filesystem::canonical(options_.weights);
   weights_hash_ = fingerprint(weights);
   encoder_ = std::make_unique<Encoder>(compute_.device(), options_.name, weights, compute_.strict());
   for (int i = 0; i < cpu_threads(); ++i) lanes_.emplace_back(*encoder_, tile_size);

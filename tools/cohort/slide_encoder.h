@@ -8,7 +8,7 @@ namespace milgrad {
 
 struct EncoderOptions {
   std::string name;     // resnet50 if empty.
-  std::string weights;  // A hub name or a file. If empty, the encoder's ImageNet weights from torchvision.
+  std::string weights;  // A hub name, a file or a folder. If empty, the encoder's own.
 };
 
 // What to do with a list of slides. Each of them ends in `consume` returning or in `failed`, in the list's order.
