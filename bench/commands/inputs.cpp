@@ -36,9 +36,10 @@ void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, 
 
 // Sizes run from a quarter of the mean to seven quarters, the first being the mean itself.
 void write_bags(const std::filesystem::path& folder, int slides, int64_t mean_tiles, int64_t width) {
-  const std::string outline = fmt::format(
-      R"({{"type":"Feature","geometry":{{"type":"Polygon","coordinates":[[[0,0],[{0},0],[{0},{0}],[0,{0}],[0,0]]]}}}})",
-      kTumourSide * kSide);
+  const std::string outline =
+      fmt::format(R"({{"type":"Feature","properties":{{"classification":{{"name":"Tumor"}}}},)"
+                  R"("geometry":{{"type":"Polygon","coordinates":[[[0,0],[{0},0],[{0},{0}],[0,{0}],[0,0]]]}}}})",
+                  kTumourSide * kSide);
   std::string labels = "slide_id,label\n";
   for (int i = 0; i < slides; ++i) {
     const std::string id = fmt::format("bag{}", i);
