@@ -1,6 +1,6 @@
 // Generates the inputs of run.sh.
 //   bench_inputs encoder FILE                    seeded ResNet50 weights
-//   bench_inputs slide FILE TILES MPP            tissue of about TILES tiles at 0.5 µm/px, scanned at MPP
+//   bench_inputs slide FILE TILES MPP SIDE       tissue of about TILES tiles, on SIDE² pixels (0: as few as hold it)
 //   bench_inputs bags FOLDER SLIDES TILES WIDTH  features/, annotations/ and labels.csv; TILES is the mean
 #include <cstdio>
 
@@ -54,8 +54,9 @@ void write_bags(const std::filesystem::path& folder, int slides, int64_t mean_ti
 void generate(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == "encoder") {
     write_safetensors(words[1], Encoder::seeded_weights("resnet50", 1));
-  } else if (words.size() == 4 && words[0] == "slide") {
-    write_synthetic_slide(words[1], {.tissue_tiles = std::stoi(words[2]), .file = {.mpp = std::stod(words[3])}});
+  } else if (words.size() == 5 && words[0] == "slide") {
+    write_synthetic_slide(words[1], {.tissue_tiles = std::stoi(words[2]),
+                                     .file = {std::stoi(words[4]), std::stoi(words[4]), std::stod(words[3])}});
   } else {
     require(words.size() == 5 && words[0] == "bags", "see the top of bench/commands/inputs.cpp for the arguments");
     write_bags(words[1], std::stoi(words[2]), std::stoi(words[3]), std::stoi(words[4]));

@@ -32,7 +32,7 @@ extract() { # TITLE THREADS SLIDE [OPTIONS]
   row "$1" "$2" extract "${@:3}" --weights encoder.safetensors --out extracted
 }
 
-# 10 of 12 slides are trained on, so 5 epochs are 50 steps.
+# 10 of 13 slides are trained on, so 5 epochs are 50 steps.
 train() { # TITLE THREADS COHORT [OPTIONS]
   row "$1" "$2" train --features "$3/features" --labels "$3/labels.csv" --folds 1 --epochs 5 --out "$3/run" \
     --overwrite "${@:4}"
@@ -46,20 +46,22 @@ echo '| command | input | threads | wall s | CPU s |'
 echo '| --- | --- | ---: | ---: | ---: |'
 
 generate encoder encoder.safetensors
-generate slide small.tiff 16 0.5
-generate slide large.tiff $tissue 0.5
-generate slide fine.tiff $((tissue / 4)) 0.25
+generate slide small.tiff 16 0.5 0
+generate slide sparse.tiff 16 0.25 140000 # The area of a Camelyon16 slide.
+generate slide large.tiff $tissue 0.5 0
+generate slide fine.tiff $((tissue / 4)) 0.25 0
 extract "16 tiles" 2 small.tiff
+extract "16 tiles on a slide of 20 gigapixels" 2 sparse.tiff
 for threads in 2 1; do extract "$tissue tiles" $threads large.tiff; done
 extract "$((tissue / 4)) tiles, resampled from 40×" 2 fine.tiff
 for size in 224 512; do extract "the same tissue as $tissue, in tiles of $size px" 2 large.tiff --tile-size $size; done
 
-generate bags small 12 200 1024
+generate bags small 13 200 1024
 train "50 steps, bags of 200 × 1024" 2 small
 predict "one bag of 200 × 1024" 2 small bag0.h5
 for width in 384 1024 2560; do
   bags="$tiles × $width"
-  generate bags "wide$width" 12 $tiles $width
+  generate bags "wide$width" 13 $tiles $width
   train "50 steps, bags of $bags" 2 "wide$width"
   predict "one bag of $bags" 2 "wide$width" bag0.h5
   [ -n "${KEEP:-}" ] || [ $width = 1024 ] || rm -r "wide$width"
@@ -70,7 +72,7 @@ train "50 steps, bags of $bags" 1 wide1024
 predict "one bag of $bags" 1 wide1024 bag0.h5
 predict "one bag of $bags, no maps" 2 wide1024 bag0.h5 --no-maps
 train "both phases of clam-mixed, bags of $bags" 2 wide1024 --annotations wide1024/annotations
-predict "12 bags of $bags" 2 wide1024 ""
+predict "13 bags of $bags" 2 wide1024 ""
 evaluate=(evaluate wide1024/predictions --labels wide1024/labels.csv)
-row "12 slides" 2 "${evaluate[@]}"
-row "12 slides of $tiles tiles, with annotations" 2 "${evaluate[@]}" --annotations wide1024/annotations
+row "13 slides" 2 "${evaluate[@]}"
+row "13 slides of $tiles tiles, with annotations" 2 "${evaluate[@]}" --annotations wide1024/annotations

@@ -61,5 +61,14 @@ TEST_F(ProgramTest, ClamsCheckpointGivesClamsProbabilities) {
   }
 }
 
+TEST_F(JobTest, AProfileNamesStagesAndOpsAndATraceHoldsThem) {
+  const std::string predict = "predict job/features --model job/run --out out --threads 1 ";
+  const Ending ending = run_in(here_, predict + "--profile --trace trace.json");
+  for (const char* text : {"\nscore bag ", "\nlimited by: ", "fp32, 1 thread): ", "\ngated_attention "})
+    EXPECT_TRUE(ends_with_code(ending, 0, text));
+  EXPECT_NE(content_of(here_ / "trace.json").find(R"("name":"matmul","cat":"op")"), std::string::npos);
+  EXPECT_TRUE(ends(2, predict + "--trace out", "is a folder"));
+}
+
 }  // namespace
 }  // namespace milgrad

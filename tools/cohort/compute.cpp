@@ -69,6 +69,7 @@ const char* precision_name(Precision precision) {
 }
 
 Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monitor) {
+  const profiler::Span stage("open device");
   const std::optional<Precision> asked = parse_precision(options.precision);
   const std::optional<int> named_gpu = parse_gpu(options.device);
   gpu_ = named_gpu.value_or(0);
@@ -102,7 +103,6 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
 }
 
 void Compute::open_gpu(Precision precision) {
-  const profiler::Span stage("open GPU");
   const Device gpu = Device::cuda(gpu_, precision);
   const std::string key = gpu.info().name + gpu.info().software + precision_name(precision) + build_stamp();
   const std::filesystem::path record = cache_folder() / "devices" / digest(key);

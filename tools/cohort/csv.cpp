@@ -1,6 +1,7 @@
 #include <csv.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <exception>
 #include <iterator>
@@ -115,7 +116,9 @@ CsvWriter& CsvWriter::text(std::string_view cell) {
 
 CsvWriter& CsvWriter::number(double cell) {
   start_cell();
-  if (!std::isnan(cell)) fmt::format_to(std::back_inserter(content_), "{:.9g}", cell);
+  char digits[32];  // to_chars is several times as quick as fmt at a fixed precision.
+  if (!std::isnan(cell))
+    content_.append(digits, std::to_chars(digits, std::end(digits), cell, std::chars_format::general, 9).ptr);
   return *this;
 }
 

@@ -97,10 +97,12 @@ Image paint_layer(const Overview& background, std::span<const Point> tiles, doub
   }
   // The tissue shows through in grey, since its own colours would shift the ramp's.
   const ColourRamp ramp = ramp_for(layer.scale);
+  std::array<Rgb, 1025> colours;  // Finer than 8 bits can show.
+  for (size_t i = 0; i < colours.size(); ++i) colours[i] = ramp.at(i / 1024.0F);
   for (size_t i = 0; i < sums.size(); ++i) {
     uint8_t* pixel = &picture.pixels[3 * i];
     const int grey = (pixel[0] + pixel[1] + pixel[2]) / 3;
-    const Rgb colour = counts[i] > 0 ? ramp.at(sums[i] / counts[i]) : Rgb{};
+    const Rgb colour = counts[i] > 0 ? colours[std::clamp<int>(1024 * sums[i] / counts[i], 0, 1024)] : Rgb{};
     for (int c = 0; c < 3; ++c) pixel[c] = counts[i] > 0 ? (3 * colour[c] + grey) / 4 : grey;
   }
   return picture;

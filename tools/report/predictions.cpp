@@ -1,9 +1,13 @@
 #include "milgrad/tools/report/predictions.h"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "milgrad/engine/profiler.h"
+#include "milgrad/kernels/backend.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/heatmap.h"
 #include "milgrad/tools/report/metrics.h"
@@ -58,10 +62,10 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
     const int64_t side = std::llround(layout.extent);
     text += i == 0 ? "\n" : ",\n";
     text += R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":)";
-    fmt::format_to(out, "[[[{0},{1}],[{2},{1}],[{2},{3}],[{0},{3}],[{0},{1}]]]", x, y, x + side, y + side);
+    fmt::format_to(out, FMT_COMPILE("[[[{0},{1}],[{2},{1}],[{2},{3}],[{0},{3}],[{0},{1}]]]"), x, y, x + side, y + side);
     text += R"(},"properties":{"objectType":"tile","measurements":{)";
     for (size_t c = 0; c < columns.size(); ++c)
-      fmt::format_to(out, "{}{}:{}", c == 0 ? "" : ",", keys[c], columns[c].values[i]);
+      fmt::format_to(out, FMT_COMPILE("{}{}:{}"), c == 0 ? "" : ",", keys[c], columns[c].values[i]);
     text += "}}}";
   }
   return text += "\n]}\n";
@@ -144,17 +148,23 @@ std::map<std::string, std::vector<double>> read_predictions(const std::filesyste
 void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& scores, const ModelInfo& model) {
   const profiler::Span stage("write maps");
   const std::vector<TileColumn> columns = tile_columns(scores, model);
+  const TileLayout& layout = scores.layout;
+  // The picture takes about as long as all of the text.
+  std::future<void> picture =
+      std::async(cpu_threads() > 1 ? std::launch::async : std::launch::deferred, [&, threads = cpu_threads()] {
+        set_cpu_threads(threads);
+        if (!layout.corners.empty()) write_image(folder / "heatmap.png", draw_heatmap(scores, model));
+      });
   write_whole(folder / "tiles.csv", tiles_csv(scores, columns));
   if (scores.patient != nullptr)
     write_image(folder / "top_tiles.png", top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
-  const TileLayout& layout = scores.layout;
   if (layout.corners.empty()) return;
   write_whole(folder / "slide.json", settings_to_json({{"tile_extent", fmt::format("{}", layout.extent)},
                                                        {"slide_mpp", fmt::format("{}", layout.slide_mpp)},
                                                        {"bounds_x", std::to_string(layout.bounds.x)},
                                                        {"bounds_y", std::to_string(layout.bounds.y)}}));
   write_whole(folder / "tiles.geojson", tiles_geojson(layout, columns));
-  write_image(folder / "heatmap.png", draw_heatmap(scores, model));
+  picture.get();
 }
 
 SlideScores read_tile_probabilities(const std::filesystem::path& folder) {

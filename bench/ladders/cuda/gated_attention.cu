@@ -6,7 +6,7 @@ namespace milgrad::ladders {
 namespace {
 
 // 1. As a framework would: a kernel for each operation. Every intermediate goes out to memory and comes back, and
-// seven times the gates' size is moved.
+// six times the gates' size is moved.
 Tensors gates_by_general_ops(const Tensors& x) {
   const int64_t width = x[1].dim(1);
   const Tensor gated = tanh(slice(x[0], 1, 0, width)) * sigmoid(slice(x[0], 1, width, width));
