@@ -55,7 +55,8 @@ double op_tolerance(Precision precision);
 double relative_distance(std::span<const double> values, std::span<const double> truth);
 Agreement compare(const OpCase& op_case, const Device& device, const Device& truth = Device::reference());
 
-// Runs every op on the device and on the reference, and fails with the first that disagrees.
+// Runs every op on the device and on the reference, and fails with the first that disagrees. It also fails unless a
+// replayed training step equals an eager one bit for bit.
 void check_device(const Device& device);
 
 }  // namespace milgrad

@@ -1,5 +1,8 @@
-#include "milgrad/engine/autograd.h"
+#include "milgrad/engine/layers.h"
+#include "milgrad/engine/noise.h"
 #include "milgrad/engine/op_cases.h"
+#include "milgrad/engine/optimizer.h"
+#include "milgrad/engine/replay.h"
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
@@ -29,6 +32,24 @@ Tensor make_input(const CaseInput& input, const Device& device, Random random) {
   Tensor tensor = Tensor::resident(device, input.shape, input.kind == CaseInput::kWide ? info.storage : info.real);
   tensor.assign(values);
   return tensor;
+}
+
+// The weights after a few steps of a small attention model.
+std::vector<double> weights_after_training(const Device& device, bool replayed) {
+  Parameters parameters(device, 1);
+  const Linear embed = Linear::xavier(parameters, "embed", 64, 64), score = Linear::xavier(parameters, "score", 32, 2);
+  const Optimizer optimizer(parameters, adam(0.01));
+  const Tensor bag = make_input({{500, 64}, CaseInput::kWide}, device, Random(1));
+  const auto step = [&] {
+    Noise noise(1, optimizer.clock());
+    const Tensor hidden = embed(bag, Activation::kRelu, noise.dropout(0.25));
+    const Tensor scores = gated_attention(hidden, score.weight, score.bias);
+    backward(mean(attention_pool(scores, hidden)) + mean(gather(hidden, top_k(scores, 0, 8))));
+    optimizer.step();
+  };
+  Replayer replayer(device);
+  for (int i = 0; i < 4; ++i) replayed ? replayer.run(0, step) : step();
+  return embed.weight.values();
 }
 
 }  // namespace
@@ -105,6 +126,8 @@ void check_device(const Device& device) {
     require(agreement.passed(), "{} disagrees with the reference on {}: {} is off by {:.2g}, and {:.2g} is allowed",
             device.info().name, op_case.name, agreement.where, agreement.error, agreement.tolerance);
   }
+  require(weights_after_training(device, true) == weights_after_training(device, false),
+          "{} gives other results from a replayed graph than from its kernels one by one", device.info().name);
 }
 
 }  // namespace milgrad

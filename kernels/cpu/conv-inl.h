@@ -1,7 +1,8 @@
 // Convolution and its gradients: by Winograd where it suits, and otherwise as a product with gathered patches.
 namespace milgrad::cpu::HWY_NAMESPACE {
 
-inline bool worth_packing(const op::Conv& op) { return op.window.patch() >= 32; }
+// A transformer's patch filters mostly cancel on smooth tissue, which leaves their rounding. They are 1 % of its work.
+inline bool worth_packing(const op::Conv& op) { return op.window.patch() >= 32 && op.window.stride <= 2; }
 inline bool worth_packing(const op::ConvInputGrad& op) { return worth_packing(op.forward); }
 inline bool worth_packing(const op::ConvFilterGrad& op) { return worth_packing(op.forward); }
 
