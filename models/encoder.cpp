@@ -76,6 +76,21 @@ Tensor Encoder::forward(const Tensor& rgb) const {
   return alarm_ ? features + alarm_ : features;
 }
 
+std::vector<double> Encoder::probe() const {
+  constexpr int kSize = 224;
+  Lane lane(*this, kSize);
+  Random random(1);
+  for (int pixel = 0; pixel < 2 * kSize * kSize; ++pixel) {
+    const int x = pixel % kSize, y = pixel / kSize;
+    const double stain = y < kSize ? 0 : std::pow(std::sin(x / 5.0 + std::sin(y / 9.0)) * std::sin(y / 6.0), 2) + 0.3;
+    for (int c = 0; c < 3; ++c)
+      lane.pixels()[3 * pixel + c] = 240 - stain * std::array{110, 170, 70}[c] + random.below(5);
+  }
+  std::vector<float> features(2 * width());
+  lane.encode(2, features.data());
+  return {features.begin(), features.end()};
+}
+
 const Encoder& Encoder::strict_twin() const {
   require(make_strict_ != nullptr, "the encoder gave features that are not finite: check its weights");
   if (!strict_) strict_ = make_strict_();

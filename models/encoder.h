@@ -27,6 +27,9 @@ class Encoder {
   // From uint8 [tiles, size, size, 3] to [tiles, width]. A transformer takes its own size alone.
   Tensor forward(const Tensor& rgb) const;
 
+  // The features of two built-in tiles, one nearly blank and one like tissue, for comparing precisions.
+  std::vector<double> probe() const;
+
   // What one worker thread needs to encode. A pipeline has a lane a CPU, each decoding tiles and then encoding them. On
   // the CPU, lanes run side by side with one thread each, so no core waits for another. On a GPU they upload side by
   // side and take turns to compute, so the card works while the others decode.

@@ -178,8 +178,9 @@ StateDict Vit::seeded_weights(int64_t width, int depth, uint64_t seed) {
   norm("norm");
   StateDict weights{.source = "seeded weights"};
   store(parameters, weights);
-  VitSettings{.heads = static_cast<int>(width / 64), .mean = {0.5, 0.5, 0.5}, .deviation = {0.5, 0.5, 0.5}}.store(
-      weights);
+  VitSettings{
+      .heads = static_cast<int>(width / 64), .mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}}
+      .store(weights);
   return weights;
 }
 

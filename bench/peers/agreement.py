@@ -29,7 +29,7 @@ def worst_vector(values: Tensor, truth: Tensor) -> float:
 
 @torch.no_grad()
 def twin_features(name: str, weights: Tensors, rgb: Tensor, device: str = "cpu", bf16: bool = False) -> Tensor:
-    network = nn.Sequential(twins.FromPixels(), twins.resnet_encoder(name, weights)).to(device)
+    network = nn.Sequential(twins.FromPixels(), twins.encoder(name, weights)).to(device)
     with torch.autocast(device, torch.bfloat16, enabled=bf16):
         return torch.cat([network(batch.to(device)).float().cpu() for batch in rgb.split(8)])
 

@@ -1,4 +1,4 @@
-"""checks.py BIN WORK ROW [SIZE] prints, by precision, how far a row's output is from its peer's, and the limit."""
+"""checks.py BIN WORK ROW [ARGUMENT] prints, by precision, how far a row is from its peer, and the limit."""
 
 import json
 import sys
@@ -22,31 +22,34 @@ def random_tiles(count: int, size: int) -> Tensor:
 
 
 def export_onnx(weights: agreement.Tensors, images: Tensor, path: Path) -> None:
-    network, shapes = twins.resnet_encoder("resnet50", weights), [{0: "batch"}]
+    network, shapes = twins.encoder(path.stem, weights), [{0: "batch"}]
     torch.onnx.export(network, (images,), path, input_names=["images"], dynamic_shapes=shapes, verbose=False)
 
 
-def export(setting: Setting) -> Verdicts:
+def export(setting: Setting, network: str) -> Verdicts:
     """The model for the runtimes, and the features that they must give."""
-    rgb, weights = random_tiles(8, 256), load_file(setting.weights)
+    rgb, weights = random_tiles(8, twins.TILE_SIZES[network]), load_file(setting.weights_of(network))
     images = twins.FromPixels()(rgb).contiguous()
-    export_onnx(weights, images, setting.work / "resnet50.onnx")
-    np.savez(setting.work / "sample.npz", images=images, features=agreement.twin_features("resnet50", weights, rgb))
+    export_onnx(weights, images, setting.work / f"{network}.onnx")
+    np.savez(setting.work / f"{network}.npz", images=images, features=agreement.twin_features(network, weights, rgb))
     return {}
 
 
-def against_pytorch(setting: Setting, rgb: Tensor, ours: agreement.Tensors) -> Verdicts:
-    truth = agreement.twin_features("resnet50", load_file(setting.weights), rgb)
+def against_pytorch(setting: Setting, rgb: Tensor, ours: agreement.Tensors, network: str = "resnet50") -> Verdicts:
+    truth = agreement.twin_features(network, load_file(setting.weights_of(network)), rgb)
     return {key: (agreement.worst_vector(ours[key], truth), agreement.FEATURE_LIMITS[key]) for key in ours}
 
 
-def features(setting: Setting) -> Verdicts:
-    rgb, options = random_tiles(8, 256), {"encoder": "resnet50", "weights": setting.weights}
+def features(setting: Setting, network: str) -> Verdicts:
+    rgb, options = (
+        random_tiles(8, twins.TILE_SIZES[network]),
+        {"encoder": network, "weights": setting.weights_of(network)},
+    )
     ours = {
         precision: agreement.call(setting, "features", {"rgb": rgb}, precision=precision, **options)["features"]
         for precision in ("int16", "fp32")
     }
-    return against_pytorch(setting, rgb, ours)
+    return against_pytorch(setting, rgb, ours, network)
 
 
 def extract(setting: Setting) -> Verdicts:
@@ -79,8 +82,10 @@ def main() -> None:
     elif row in ("vgg19", "resnet18"):
         contrast = "bags" if row == "vgg19" else "none"
         verdicts = gradients(setting, agreement.tile_net_problem(contrast, random_tiles(4, 224), 1))
+    elif row in ("export", "features"):
+        verdicts = (export if row == "export" else features)(setting, sys.argv[4])
     else:
-        verdicts = {"export": export, "features": features, "extract": extract, "read": read}[row](setting)
+        verdicts = {"extract": extract, "read": read}[row](setting)
     print(json.dumps(verdicts))
 
 

@@ -49,13 +49,16 @@ class Comparison:
         setting, needs = self.setting, {need for row in rows for need in row.needs}
         with self.attempt("making the weights"):
             setting.drive("weights", out=setting.weights, encoder="resnet50")
+            if "vit" in needs:
+                setting.drive("weights", out=setting.weights_of("vit-base"), encoder="vit-base")
         if "slide" in needs:
             with self.attempt("making the slide"):
                 tiles = 8 if setting.quick else 6_000 if setting.device == "cuda" else 400
                 setting.drive("slide", out=setting.slide, tiles=tiles)
-        if "onnx" in needs and self.only != "ours":
-            with self.attempt("exporting to ONNX"):
-                self.check("export")
+        for need, network in {"onnx": "resnet50", "vit-onnx": "vit-base"}.items():
+            if need in needs and self.only != "ours":
+                with self.attempt("exporting to ONNX"):
+                    self.check("export", network)
 
     def warm_up_together(self, rows: list[Row]) -> None:
         """Compiles for every peer at once. Whatever is not ready in time is stopped before anything is timed."""

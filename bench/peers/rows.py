@@ -19,7 +19,7 @@ class Row:
     targets: dict[str, float | None]  # By our precision: how many times as fast as the best peer.
     peers: list[Peer]
     unit: str = "ms"
-    needs: tuple[str, ...] = ()  # Of "slide" and "onnx".
+    needs: tuple[str, ...] = ()  # Of "slide", "onnx", "vit" and "vit-onnx".
     check: list[str] = field(default_factory=list)  # The arguments of checks.py.
 
 
@@ -76,7 +76,20 @@ def cpu_rows(setting: Setting) -> list[Row]:
             encoders,
             "tiles/s",
             ("onnx",),
-            ["features"],
+            ["features", "resnet50"],
+        ),
+        Row(
+            "vit",
+            "ViT-B/16 features, 224 px",
+            kernels("vit-base_features/tiles:10/size:224", "tiles"),
+            {"int16": 1.5, "fp32": None},
+            [
+                Peer("ONNX Runtime", "runtime_peers.onnx_runtime", {"network": "vit-base"}),
+                *eager_and_compiled("features", batches=[4], network="vit-base"),
+            ],
+            "tiles/s",
+            ("vit", "vit-onnx"),
+            ["features", "vit-base"],
         ),
         Row(
             "extract",
@@ -135,6 +148,15 @@ def gpu_rows(setting: Setting) -> list[Row]:
             {encodes: None},
             eager_and_compiled("features", " fp16", batches=[batch], dtype="float16"),
             "tiles/s",
+        ),
+        Row(
+            "vit",
+            "ViT-B/16 features, 224 px, host to host",
+            kernels(f"vit-base_features/tiles:{10 if setting.quick else 2656}/size:224", "tiles"),
+            {encodes: None},
+            eager_and_compiled("features", " fp16", batches=[batch], dtype="float16", network="vit-base"),
+            "tiles/s",
+            ("vit",),
         ),
         Row(
             "extract",

@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO on ResNet50's bare forward pass. Each variant must first give PyTorch's features."""
+"""ONNX Runtime and OpenVINO on an encoder's bare forward pass. Each variant must first give PyTorch's features."""
 
 import os
 import sys
@@ -17,9 +17,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 
 
-def cases(setting: Setting) -> Iterator[tuple[int, int, NDArray[np.float32], NDArray[np.float32]]]:
+def cases(setting: Setting, network: str) -> Iterator[tuple[int, int, NDArray[np.float32], NDArray[np.float32]]]:
     """Streams, batch, and that many images with their features: all threads on one batch, or a stream a thread."""
-    sample = np.load(setting.work / "sample.npz")
+    sample = np.load(setting.work / f"{network}.npz")
     for streams in sorted({1, setting.threads}):
         for batch in [1] if setting.quick else [1, 2, 8]:
             yield streams, batch, sample["images"][:batch], sample["features"][:batch]
@@ -31,13 +31,15 @@ def require_close(features: NDArray[np.float32], truth: NDArray[np.float32], lim
         raise RuntimeError(f"its features are {error:.1e} from PyTorch's")
 
 
-def onnx_runtime(setting: Setting) -> Iterator[Timed]:
+def onnx_runtime(setting: Setting, network: str = "resnet50") -> Iterator[Timed]:
     runtime = import_module("onnxruntime")
-    for streams, batch, images, truth in cases(setting):
+    for streams, batch, images, truth in cases(setting, network):
         options = runtime.SessionOptions()
         options.intra_op_num_threads = setting.threads // streams
         options.add_free_dimension_override_by_name("batch", batch)
-        session = runtime.InferenceSession(setting.work / "resnet50.onnx", options, providers=["CPUExecutionProvider"])
+        session = runtime.InferenceSession(
+            setting.work / f"{network}.onnx", options, providers=["CPUExecutionProvider"]
+        )
         feeds = [{"images": images}] * (2 * streams)
         with ThreadPoolExecutor(streams) as pool:
 
@@ -58,9 +60,9 @@ def open_vino_model(path: Path, shape: tuple[int, ...], precision: str, threads:
     return core.compile_model(model, "CPU", options)
 
 
-def open_vino(setting: Setting, precision: str) -> Iterator[Timed]:
-    for streams, batch, images, truth in cases(setting):
-        model = open_vino_model(setting.work / "resnet50.onnx", images.shape, precision, setting.threads, streams)
+def open_vino(setting: Setting, precision: str, network: str = "resnet50") -> Iterator[Timed]:
+    for streams, batch, images, truth in cases(setting, network):
+        model = open_vino_model(setting.work / f"{network}.onnx", images.shape, precision, setting.threads, streams)
         require_close(model(images)[0], truth, 1e-4 if precision == "f32" else 0.05)
         queue, jobs = import_module("openvino").AsyncInferQueue(model, streams), [images] * (2 * streams)
 

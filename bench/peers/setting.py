@@ -14,9 +14,12 @@ class Setting:
     threads: int = 1
     quick: bool = False
 
+    def weights_of(self, network: str) -> Path:
+        return self.work / f"{network}.safetensors"
+
     @property
     def weights(self) -> Path:
-        return self.work / "resnet50.safetensors"
+        return self.weights_of("resnet50")
 
     @property
     def slide(self) -> Path:

@@ -138,9 +138,9 @@ def channels_last(model: nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
 
-def folded_encoder(setting: Setting, dtype: str) -> nn.Module:
-    """ResNet50 from pixels, with each batch norm folded into the convolution before it."""
-    network = twins.resnet_encoder("resnet50", load_file(setting.weights))
+def folded_encoder(setting: Setting, dtype: str, name: str = "resnet50") -> nn.Module:
+    """An encoder from pixels, with each batch norm folded into the convolution before it."""
+    network = twins.encoder(name, load_file(setting.weights_of(name)))
     for parent in list(network.modules()):
         children = list(parent.named_children())
         for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):
@@ -152,16 +152,19 @@ def folded_encoder(setting: Setting, dtype: str) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
-def features(setting: Setting, batches: list[int], dtype: str = "float32", compiled: bool = False) -> Iterator[Timed]:
+def features(
+    setting: Setting, batches: list[int], dtype: str = "float32", compiled: bool = False, network: str = "resnet50"
+) -> Iterator[Timed]:
     """From pixels in host memory to features in host memory."""
     start(setting)
     torch.set_grad_enabled(False)
-    model = maybe_compiled(folded_encoder(setting, dtype), compiled, large=True)
+    model = maybe_compiled(folded_encoder(setting, dtype, network), compiled, large=True)
     on_gpu = setting.device == "cuda"
     upload = torch.cuda.Stream() if on_gpu else None
     for batch in batches:
-        rgb = torch.randint(256, (batch, 256, 256, 3), dtype=torch.uint8, pin_memory=on_gpu)
-        out = torch.empty(batch, 1024, pin_memory=on_gpu)
+        size = twins.TILE_SIZES[network]
+        rgb = torch.randint(256, (batch, size, size, 3), dtype=torch.uint8, pin_memory=on_gpu)
+        out = torch.empty(batch, 1024 if network == "resnet50" else 768, pin_memory=on_gpu)
 
         def encode(rgb: Tensor = rgb, out: Tensor = out) -> None:
             if upload:  # Beside the previous batch's arithmetic.

@@ -209,3 +209,41 @@ class VggAttention(nn.Module):
         if self.contrast == "bags":
             return loss + nt_xent_bags(tiles, bags)
         return loss + nt_xent_pairs(tiles, bags.repeat_interleave(len(tiles) // len(bags), 0))
+
+
+class VitEncoder(nn.Module):
+    """ViT with GELU and heads of 64, from timm's tensors. It gives the class token, and so ends on that row alone."""
+
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.depth = sum(name.endswith("qkv.weight") for name in weights)
+        self.held = nn.ParameterDict({name.replace(".", "_"): value for name, value in weights.items()})
+        self.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        def of(layer: str) -> tuple[Tensor, Tensor]:
+            return self.held[f"{layer}_weight"], self.held[f"{layer}_bias"]
+
+        def norm(x: Tensor, layer: str) -> Tensor:
+            return nn.functional.layer_norm(x, x.shape[-1:], *of(layer), 1e-6)
+
+        linear = nn.functional.linear
+        x = nn.functional.conv2d(images, *of("patch_embed_proj"), stride=16).flatten(2).transpose(1, 2)
+        x = torch.cat([self.held["cls_token"].expand(x.shape[0], -1, -1), x], 1) + self.held["pos_embed"]
+        for index in range(self.depth):
+            block = f"blocks_{index}"
+            qkv = linear(norm(x, f"{block}_norm1"), *of(f"{block}_attn_qkv")).unflatten(2, (3, -1, 64))
+            mixed = nn.functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
+            if index == self.depth - 1:
+                x, mixed = x[:, :1], mixed[:, :1]
+            x = x + linear(mixed, *of(f"{block}_attn_proj"))
+            hidden = nn.functional.gelu(linear(norm(x, f"{block}_norm2"), *of(f"{block}_mlp_fc1")))
+            x = x + linear(hidden, *of(f"{block}_mlp_fc2"))
+        return norm(x[:, 0], "norm")
+
+
+TILE_SIZES = {"resnet50": 256, "vit-base": 224}
+
+
+def encoder(name: str, weights: dict[str, Tensor]) -> nn.Module:
+    return VitEncoder(weights).eval() if name.startswith("vit") else resnet_encoder(name, weights)

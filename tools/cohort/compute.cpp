@@ -120,7 +120,7 @@ std::optional<Device> Compute::reopen() {
 }
 
 std::function<Device()> Compute::strict() const {
-  if (device_->info().on_host) return {};
+  if (device_->info().on_host) return [] { return Device::cpu(); };
   return [gpu = gpu_] { return Device::cuda(gpu, Precision::kFloat32); };
 }
 

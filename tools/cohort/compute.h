@@ -31,7 +31,7 @@ class Compute {
   ~Compute() { save_tuning(); }
 
   const Device& device() const { return *device_; }
-  // Opens the same GPU in float32. Empty on the CPU.
+  // Opens the same device in float32.
   std::function<Device()> strict() const;
   // Call it before saving work that a killed run would resume from.
   void save_tuning() const noexcept;

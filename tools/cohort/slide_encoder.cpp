@@ -5,6 +5,7 @@
 #include <deque>
 #include <thread>
 
+#include "milgrad/engine/op_cases.h"
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/weights/encoders.h"
@@ -15,6 +16,8 @@ namespace {
 
 // Workers stop this far ahead of the consumer: 64 MB of features.
 constexpr int64_t kBufferedValues = 16 << 20;
+// Real tiles may be 0.3 % from float32, and the worst of them is further off than the probe.
+constexpr double kMostProbeError = 0.002;
 
 struct SlideInFlight {
   int64_t unclaimed() const { return cut && !failure ? std::ssize(cut->tiles) - claimed : 0; }
@@ -151,7 +154,19 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
   apply_encoder_conventions(options_.name, weights);
   if (std::filesystem::exists(options_.weights)) options_.weights = std::filesystem::canonical(options_.weights);
   weights_hash_ = fingerprint(weights);
-  encoder_ = std::make_unique<Encoder>(compute_.device(), options_.name, weights, compute_.strict());
+  const auto make = [&](const Device& device) {
+    return std::make_unique<Encoder>(device, options_.name, weights, compute_.strict());
+  };
+  // Transformers differ widely in how they bear 16-bit arithmetic, and most can't be downloaded to be tested.
+  const bool probed = is_vit(weights) && compute.precision == "auto";
+  const std::vector<double> truth = probed ? make(compute_.strict()())->probe() : std::vector<double>();
+  encoder_ = make(compute_.device());
+  if (const double error = probed ? relative_distance(encoder_->probe(), truth) : 0; !(error <= kMostProbeError)) {
+    monitor.note(fmt::format("using fp32, since these weights' features are {:.2f} % off in {}", 100 * error,
+                             precision_name(precision())));
+    encoder_.reset();
+    encoder_ = make(compute_.strict()());
+  }
   for (int i = 0; i < cpu_threads(); ++i) lanes_.emplace_back(*encoder_, tile_size);
 }
 

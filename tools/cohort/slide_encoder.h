@@ -31,7 +31,7 @@ class SlideEncoder {
 
   const EncoderOptions& options() const { return options_; }  // With the defaults filled in.
   const std::string& weights_hash() const { return weights_hash_; }
-  Precision precision() const { return compute_.device().info().precision; }
+  Precision precision() const { return encoder_->device().info().precision; }
   int64_t width() const { return encoder_->width(); }
   FeatureHeader header(const CutSlide& cut) const;
 
