@@ -145,6 +145,7 @@ class TileTrainer {
   }
 
   void save() const {
+    const profiler::Span stage("checkpoint");
     StateDict checkpoint = best_;
     store(net_.parameters(), checkpoint, "now.");
     for (const auto& [name, moment] : optimizer_.moments()) checkpoint.tensors[name] = to_stored(moment);

@@ -154,6 +154,7 @@ class TileRun {
   TrainedNetwork train(const std::string& name, const Fold& fold, int epochs, int stream,
                        const std::filesystem::path& checkpoint) const {
     Random seeds = Random(options_.seed).fork(1000 + stream);
+    const profiler::Span setup("set up network");  // What is left when the stages of training are taken out.
     const TileNet net(compute_.device(), training_.net, seeds.bits(), stored_source(trunk_));
     TileTraining training = training_;
     training.epochs = epochs;
