@@ -80,6 +80,14 @@ Tensor gather(const Tensor& x, const Tensor& indices) {
   return out;
 }
 
+// Made on the device, since an upload could not be replayed.
+Tensor one_hot(const Tensor& labels, int64_t classes) {
+  const Device& device = labels.device();
+  // Read with rows that are one shorter, a first column of ones becomes the diagonal.
+  const Tensor wide = concat({Tensor::full(device, {classes, 1}, 1), Tensor::full(device, {classes, classes}, 0)}, 1);
+  return gather(wide.view({classes, classes}), labels);
+}
+
 Tensor top_k(const Tensor& scores, int64_t column, int64_t top, int64_t bottom) {
   expect_shape("top_k's scores", scores, {kAnySize, kAnySize});
   require(column >= 0 && column < scores.dim(1), "top_k has no column {}", column);

@@ -61,6 +61,7 @@ Cases general_cases(const CaseSizes& s) {
       {"gather",
        {{matrix, kWide}, {{17}, kIndices, static_cast<double>(s.rows)}},
        [](Inputs x) { return gather(x[0], x[1]); }},
+      {"one_hot", {{{s.rows}, kIndices, 3}}, [](Inputs x) { return one_hot(x[0], 3); }, false},
       {"dropout", {{matrix, kWide}}, [](Inputs x) { return dropout(x[0], kCaseDropout); }},
       {"top_k", {{{s.rows, s.branches}}}, [=](Inputs x) { return top_k(x[0], last, top, top); }, false},
       {"sample",

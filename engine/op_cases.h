@@ -53,6 +53,9 @@ struct Agreement {
 // What one op may be off by: a few roundings at that precision, and Winograd's amplification of them.
 double op_tolerance(Precision precision);
 double relative_distance(std::span<const double> values, std::span<const double> truth);
+// Runs `function` forward and backward on the same values on two devices.
+Agreement compare(const OpCase::Function& function, const std::vector<Tensor>& inputs,
+                  const std::vector<Tensor>& true_inputs);
 Agreement compare(const OpCase& op_case, const Device& device, const Device& truth = Device::reference());
 
 // Runs every op on the device and on the reference, and fails with the first that disagrees. It also fails unless a

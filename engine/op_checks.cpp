@@ -96,16 +96,17 @@ double relative_distance(std::span<const double> values, std::span<const double>
   return std::sqrt(norm > 1e-20 ? error / norm : error);  // Some true gradients are zero.
 }
 
-Agreement compare(const OpCase& op_case, const Device& device, const Device& truth) {
+Agreement compare(const OpCase::Function& function, const std::vector<Tensor>& inputs,
+                  const std::vector<Tensor>& true_inputs) {
+  const Device &device = inputs.at(0).device(), &truth = true_inputs.at(0).device();
   Agreement agreement{.tolerance = op_tolerance(device.info().precision)};
   const auto note = [&](const std::string& where, const Tensor& ours, const Tensor& theirs) {
     const double error = relative_distance(ours.values(), theirs.values());
     if (!(error <= agreement.error) && !std::isnan(agreement.error)) agreement = {error, agreement.tolerance, where};
   };
-  const std::vector<Tensor> inputs = op_case.make_inputs(device), true_inputs = op_case.make_inputs(truth);
-  const Tensor output = op_case.function(inputs), true_output = op_case.function(true_inputs);
+  const Tensor output = function(inputs), true_output = function(true_inputs);
   note("the output", output, true_output);
-  if (!op_case.differentiable) return agreement;
+  if (!true_output.requires_grad()) return agreement;
 
   // Where rounding has put a ReLU on its other side, the gradients rightly differ, so none is sent.
   const std::vector<double> ours = output.values(), theirs = true_output.values();
@@ -115,9 +116,13 @@ Agreement compare(const OpCase& op_case, const Device& device, const Device& tru
   backward(true_output, Tensor::from_doubles(truth, output.shape(), seed));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].requires_grad())
-      note(fmt::format("the gradient of input {}", i), inputs[i].grad(), true_inputs[i].grad());
+      note(fmt::format("the gradient of input {}", i), grad_sink(inputs[i]), grad_sink(true_inputs[i]));
   }
   return agreement;
+}
+
+Agreement compare(const OpCase& op_case, const Device& device, const Device& truth) {
+  return compare(op_case.function, op_case.make_inputs(device), op_case.make_inputs(truth));
 }
 
 void check_device(const Device& device) {

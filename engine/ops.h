@@ -53,6 +53,8 @@ inline Tensor detach(const Tensor& x) { return x.view(x.shape()); }
 Tensor concat(const std::vector<Tensor>& parts, int axis);
 // The rows of a matrix at the int32 `indices`.
 Tensor gather(const Tensor& x, const Tensor& indices);
+// [labels, classes], with a 1 at each of the int32 `labels`.
+Tensor one_hot(const Tensor& labels, int64_t classes);
 
 Tensor to_real(const Tensor& x);
 Tensor to_storage(const Tensor& x);

@@ -48,6 +48,9 @@ class Backend {
   virtual void upload(void* device, const void* host, size_t bytes);
   virtual void download(void* host, const void* device, size_t bytes);
   virtual void wait() {}
+  // A GPU's cudaStream_t, and makes that GPU the thread's current one. A user's kernel that is launched on it runs in
+  // order with the ops, and is recorded with them.
+  virtual void* stream() { return nullptr; }
 
   // Host memory that uploads quickly, and an upload that any thread may make while ops run. Nothing else may be using
   // its destination.
@@ -76,6 +79,8 @@ std::shared_ptr<Backend> make_cpu_backend(Precision precision, const std::string
 
 // Loads the CUDA module. Fails, with the reason, if it, its libraries, a driver or that GPU is missing.
 std::shared_ptr<Backend> make_cuda_backend(int index, Precision precision);
+int cuda_device_count();         // As the driver sees them; 0 without one.
+std::string cuda_build_stamp();  // Changes when the CUDA module, or what loads it, is built again.
 
 // How many threads the CPU's ops use when the calling thread runs them. It starts as the CPUs that the process may use.
 int cpu_threads();

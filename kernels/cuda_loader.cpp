@@ -7,24 +7,64 @@
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
+namespace {
+
+constexpr const char* kCudaModule = "libmilgrad_cuda.so";
+
+using OpenCuda = Backend* (*)(int, Precision);
+
+// The shared library, or else the program, that holds `code`.
+std::filesystem::path file_holding(void* code) {
+  Dl_info info{};
+  dladdr(code, &info);
+  const std::string_view name = info.dli_fname != nullptr ? info.dli_fname : "";
+  const bool in_library = std::filesystem::path(name).filename().string().find(".so") != std::string::npos;
+  return std::filesystem::weakly_canonical(in_library ? name : "/proc/self/exe");
+}
+
+std::filesystem::path own_file() { return file_holding(reinterpret_cast<void*>(&make_cuda_backend)); }
+
+void* cuda_driver() { return dlopen("libcuda.so.1", RTLD_LAZY); }
+
+OpenCuda load_cuda_module() {
+  // Checked first because it is quick, and the module is not.
+  require(cuda_driver() != nullptr, "no NVIDIA driver is installed");
+  // A user's own program has no module beside it, and finds milgrad's through its run path.
+  const std::filesystem::path beside = own_file().parent_path().parent_path() / "lib" / kCudaModule;
+  void* module = dlopen(exists(beside) ? beside.c_str() : kCudaModule, RTLD_NOW);
+  if (module == nullptr) {
+    const std::string reason = dlerror();
+    require(!reason.starts_with(kCudaModule),
+            "this build has no CUDA module ({}): build it with the CUDA toolkit and cuDNN", beside.string());
+    fail("the CUDA module needs a library that is missing: {}", reason);
+  }
+  const auto open = reinterpret_cast<OpenCuda>(dlsym(module, "milgrad_open_cuda"));
+  require(open != nullptr, "{} is not milgrad's CUDA module", kCudaModule);
+  return open;
+}
+
+}  // namespace
 
 std::shared_ptr<Backend> make_cuda_backend(int index, Precision precision) {
-  // Checked first because it is quick, and the module is not.
-  require(dlopen("libcuda.so.1", RTLD_LAZY) != nullptr, "no NVIDIA driver is installed");
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&make_cuda_backend), &self);
-  const std::string_view holder = self.dli_fname != nullptr ? self.dli_fname : "";
-  const bool in_library = holder.find(".so") != std::string_view::npos;
-  const auto path = std::filesystem::canonical(in_library ? holder : "/proc/self/exe").parent_path().parent_path() /
-                    "lib" / "libmilgrad_cuda.so";
-  require(std::filesystem::exists(path), "this build has no CUDA module ({}): build it with the CUDA toolkit and cuDNN",
-          path.string());
-  void* module = dlopen(path.c_str(), RTLD_NOW);
-  if (module == nullptr) fail("the CUDA module needs a library that is missing: {}", dlerror());
-  using Open = Backend* (*)(int, Precision);
-  const auto open = reinterpret_cast<Open>(dlsym(module, "milgrad_open_cuda"));
-  require(open != nullptr, "{} is not milgrad's CUDA module", path.string());
-  return std::shared_ptr<Backend>(open(index, precision));
+  return std::shared_ptr<Backend>(load_cuda_module()(index, precision));
+}
+
+int cuda_device_count() {
+  void* driver = cuda_driver();
+  if (driver == nullptr) return 0;
+  const auto start = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
+  const auto count_devices = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"));
+  int count = 0;
+  return start(0) == 0 && count_devices(&count) == 0 ? count : 0;
+}
+
+std::string cuda_build_stamp() {
+  std::string stamp;
+  for (const auto& file : {own_file(), file_holding(reinterpret_cast<void*>(load_cuda_module()))}) {
+    std::error_code replaced;
+    stamp += fmt::format(" {}", last_write_time(file, replaced).time_since_epoch().count());
+  }
+  return stamp;
 }
 
 }  // namespace milgrad

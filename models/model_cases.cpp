@@ -1,6 +1,5 @@
 #include "milgrad/models/model_cases.h"
 
-#include "milgrad/engine/op_cases.h"
 #include "milgrad/models/tile_net.h"
 
 namespace milgrad {
@@ -48,6 +47,31 @@ ModelCase tile_net_case(const char* name, int64_t width, TileNetConfig config, C
 }
 
 }  // namespace
+
+std::vector<double> whole_gradient(const std::vector<NamedTensor>& parameters) {
+  std::vector<double> all;
+  for (const auto& [name, tensor] : parameters) {
+    const std::vector<double> values = grad_sink(tensor).values();
+    all.insert(all.end(), values.begin(), values.end());
+  }
+  return all;
+}
+
+// A ReLU that rounding puts on its other side changes a whole term of the gradient, and the share of those goes with
+// the rounding error. The gradient's error therefore goes with its square root.
+Agreement compare(const ModelCase& model, const Device& device) {
+  const double tolerance = op_tolerance(device.info().precision);
+  const ModelCase::Instance ours = model.make(device), truth = model.make(Device::reference());
+  const Tensor loss = ours.loss(), true_loss = truth.loss();
+  backward(loss);
+  backward(true_loss);
+  const Agreement value{std::abs(loss.item() - true_loss.item()) / (1 + std::abs(true_loss.item())), 4 * tolerance,
+                        "the loss"};
+  const Agreement gradient{relative_distance(whole_gradient(ours.parameters), whole_gradient(truth.parameters)),
+                           device.info().precision == Precision::kFloat32 ? 1e-4 : 3 * std::sqrt(tolerance),
+                           "the gradient"};
+  return value.passed() ? gradient : value;
+}
 
 std::vector<ModelCase> model_cases(int64_t width) {
   using Losses = const ClamLosses&;

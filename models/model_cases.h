@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/engine/parameters.h"
+#include "milgrad/engine/op_cases.h"
 
 namespace milgrad {
 
@@ -17,5 +17,10 @@ struct ModelCase {
 
 // `width` scales the layers. Gradient checks take 2; from 16 on, the fast paths of every back end are used.
 std::vector<ModelCase> model_cases(int64_t width);
+
+std::vector<double> whole_gradient(const std::vector<NamedTensor>& parameters);
+
+// With the reference: that of the loss if it is off, and otherwise that of the whole gradient.
+Agreement compare(const ModelCase& model, const Device& device);
 
 }  // namespace milgrad

@@ -66,6 +66,10 @@ class CudaBackend : public KernelBackend {
     transfer(device, host, bytes, cudaStreamPerThread);
   }
   void wait() override { check(cudaStreamSynchronize(context.stream), "run its kernels"); }
+  void* stream() override {
+    select();
+    return context.stream;
+  }
 
   std::function<void()> record(const std::function<void()>& work) override {
     select();

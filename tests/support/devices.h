@@ -3,16 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "milgrad/engine/op_cases.h"
+#include "milgrad/engine/matchers.h"
 
 namespace milgrad {
-
-MATCHER(Passes, "passes the gradient check") {
-  *result_listener << arg.describe();
-  return arg.passed();
-}
-
-inline void PrintTo(const GradcheckReport& report, std::ostream* out) { *out << report.describe(); }
 
 inline Tensor random_tensor(const Device& device, const Shape& shape, uint64_t seed, double scale = 1) {
   std::vector<float> values(element_count(shape));

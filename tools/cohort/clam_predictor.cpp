@@ -71,7 +71,7 @@ SlideScores ClamPredictor::score_file(const InputFile& input) {
   return scores;
 }
 
-void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
+SlideEncoder& ClamPredictor::slide_encoder() {
   const TilingOptions& tiling = options_.cutting.tiling;
   if (options_.encoder.name.empty() || options_.encoder.weights.empty() || !tiling.size ||
       !(tiling.mpp || tiling.level)) {
@@ -79,11 +79,31 @@ void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const P
         "the model doesn't say how its features were made; to predict from slides, state --encoder, "
         "--weights, --tile-size, and --mpp or --level");
   }
-  const SlideCutter cutter(options_.cutting);
-  SlideEncoder encoder(options_.encoder, cutter.tile_size(), options_.compute, monitor_);
-  check_identity(info_.identity, {encoder.options().name, encoder.weights_hash(), 0, cutter.tile_size()},
+  if (!encoder_) encoder_.emplace(options_.encoder, *tiling.size, options_.compute, monitor_);
+  check_identity(info_.identity, {encoder_->options().name, encoder_->weights_hash(), 0, *tiling.size},
                  "cannot use this encoder for the model");
+  return *encoder_;
+}
 
+SlideScores ClamPredictor::score_tiles(std::span<const uint8_t> rgb, int size) {
+  SlideEncoder& encoder = slide_encoder();
+  expect_tile_size(size, *options_.cutting.tiling.size);
+  const int64_t tiles = std::ssize(rgb) / (int64_t{3} * size * size);
+  check({.tiles = tiles, .width = encoder.width()}, "the encoder");
+  return score(make_bag(tiles, [&](std::span<float> out) { encoder.encode(rgb, out); }));
+}
+
+SlideScores ClamPredictor::score_features(std::span<const float> features, int64_t width) {
+  const int64_t inputs = members_[0].config().inputs, bad = first_non_finite(features);
+  if (width != inputs) fail<UsageError>("there are {} features a tile, and the model takes {}", width, inputs);
+  if (bad >= 0) fail<UsageError>("the features of tile {} are not all finite", bad / width);
+  return score(
+      make_bag(std::ssize(features) / width, [&](std::span<float> out) { std::ranges::copy(features, out.begin()); }));
+}
+
+void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
+  const SlideCutter cutter(options_.cutting);
+  SlideEncoder& encoder = slide_encoder();
   const auto consume = [&](size_t i, const CutSlide& cut, const auto& produce) {
     const FeatureHeader header = encoder.header(cut);
     check(header, slides[i].path);

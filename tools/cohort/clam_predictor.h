@@ -14,6 +14,8 @@ class ClamPredictor : public Predictor {
 
   // Slides and feature files.
   void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override;
+  SlideScores score_tiles(std::span<const uint8_t> rgb, int size) override;
+  SlideScores score_features(std::span<const float> features, int64_t width) override;
 
   // A float32 bag [tiles, width] that `fill` writes.
   Tensor make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const;
@@ -23,6 +25,7 @@ class ClamPredictor : public Predictor {
  private:
   void check(const FeatureHeader& header, const std::string& source);
   void note_once(const std::string& line);
+  SlideEncoder& slide_encoder();
   SlideScores score_file(const InputFile& input);
   void predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink);
 
@@ -32,6 +35,7 @@ class ClamPredictor : public Predictor {
   SlideScales scales_;
   Compute compute_;
   std::vector<Clam> members_;
+  std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
   std::set<std::string> noted_;
 };
 

@@ -32,16 +32,6 @@ std::optional<int> parse_gpu(const std::string& name) {
   fail<UsageError>("--device must be auto, cpu, cuda or cuda:N, not '{}'", name);
 }
 
-std::string build_stamp() {
-  const std::filesystem::path program = std::filesystem::canonical("/proc/self/exe");
-  std::string stamp;
-  for (const auto& file : {program, program.parent_path().parent_path() / "lib" / "libmilgrad_cuda.so"}) {
-    std::error_code absent;
-    stamp += fmt::format(" {}", last_write_time(file, absent).time_since_epoch().count());
-  }
-  return stamp;
-}
-
 struct UsedDevice {
   std::optional<int> gpu;
   Precision precision;
@@ -104,7 +94,7 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
 
 void Compute::open_gpu(Precision precision) {
   const Device gpu = Device::cuda(gpu_, precision);
-  const std::string key = gpu.info().name + gpu.info().software + precision_name(precision) + build_stamp();
+  const std::string key = gpu.info().name + gpu.info().software + precision_name(precision) + cuda_build_stamp();
   const std::filesystem::path record = cache_folder() / "devices" / digest(key);
   exists(record) ? gpu.backend().adopt_tuning(read_whole(record, 16 << 20)) : check_device(gpu);
   device_ = gpu;

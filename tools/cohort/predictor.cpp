@@ -2,10 +2,15 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/clam_predictor.h"
+#include "milgrad/tools/cohort/packed_model.h"
 #include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/cohort/tile_predictor.h"
 
 namespace milgrad {
+
+void Predictor::expect_tile_size(int given, int wanted) {
+  if (given != wanted) fail<UsageError>("the tiles have {} pixels a side, and the model takes {}", given, wanted);
+}
 
 std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions options, const Monitor& monitor) {
   const ModelInfo& info = model.info;
@@ -13,7 +18,10 @@ std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions o
   if (!tiling.mpp && !tiling.level) tiling = {info.tiling.mpp, info.tiling.level, tiling.size};
   if (!tiling.size) tiling.size = info.tiling.size;
   if (options.encoder.name.empty()) options.encoder.name = info.identity.encoder;
-  if (options.encoder.weights.empty()) options.encoder.weights = info.encoder_weights;
+  if (options.encoder.weights.empty()) {
+    options.encoder.weights = info.encoder_weights;
+    options.encoder.packed = packed_encoder(model);
+  }
 
   if (info.architecture == "clam") return std::make_unique<ClamPredictor>(model, std::move(options), monitor);
   if (info.architecture == TileModel::kArchitecture) return make_tile_predictor(model, std::move(options), monitor);

@@ -24,6 +24,13 @@ class Predictor {
  public:
   virtual ~Predictor() = default;
   virtual void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) = 0;
+
+  // One bag from memory: RGB tiles [tiles, size, size, 3] at the model's scale, or features [tiles, width].
+  virtual SlideScores score_tiles(std::span<const uint8_t> rgb, int size) = 0;
+  virtual SlideScores score_features(std::span<const float> features, int64_t width) = 0;
+
+ protected:
+  static void expect_tile_size(int given, int wanted);
 };
 
 // `monitor` must outlive it.

@@ -1,8 +1,10 @@
 #include "milgrad/tools/cohort/slide_encoder.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <thread>
 
 #include "milgrad/engine/op_cases.h"
@@ -150,7 +152,7 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
   options_.name = encoder_name(options_.name.empty() ? "resnet50" : options_.name);
   if (options_.weights.empty()) options_.weights = default_encoder_weights(options_.name);
   const profiler::Span stage("load encoder");
-  StateDict weights = load_weights(options_.weights, monitor.downloading());
+  StateDict weights = options_.packed ? *options_.packed : load_weights(options_.weights, monitor.downloading());
   apply_encoder_conventions(options_.name, weights);
   if (std::filesystem::exists(options_.weights)) options_.weights = std::filesystem::canonical(options_.weights);
   weights_hash_ = fingerprint(weights);
@@ -176,6 +178,34 @@ FeatureHeader SlideEncoder::header(const CutSlide& cut) const {
   header.identity.encoder = options_.name;
   header.identity.weights_hash = weights_hash_;
   return header;
+}
+
+void SlideEncoder::encode(std::span<const uint8_t> rgb, std::span<float> features) {
+  const int64_t tiles = std::ssize(features) / width(), tile_bytes = std::ssize(rgb) / tiles;
+  std::atomic<int64_t> claimed = 0, done = 0;
+  const auto work = [&](Encoder::Lane* lane) {
+    set_cpu_threads(1);
+    for (int64_t first = 0; (first = claimed.fetch_add(lane->capacity())) < tiles;) {
+      const int64_t count = std::min(lane->capacity(), tiles - first);
+      std::ranges::copy(rgb.subspan(first * tile_bytes, count * tile_bytes), lane->pixels());
+      lane->encode(count, &features[first * width()]);
+      done += count;
+    }
+  };
+  std::vector<std::future<void>> workers(lanes_.size());
+  try {
+    for (size_t i = 0; i < workers.size(); ++i) workers[i] = std::async(std::launch::async, work, &lanes_[i]);
+    for (std::future<void>& worker : workers) {
+      do {
+        monitor_.progress({"encode", done / (tiles + 1.0), done, "tiles"});
+      } while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
+      worker.get();
+    }
+  } catch (...) {
+    claimed = tiles;  // The workers end with the batch at hand.
+    throw;
+  }
+  monitor_.progress({"encode", 1, tiles, "tiles"});
 }
 
 void SlideEncoder::run(const std::vector<InputFile>& slides, const SlideSteps& steps) {

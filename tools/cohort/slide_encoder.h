@@ -7,8 +7,9 @@
 namespace milgrad {
 
 struct EncoderOptions {
-  std::string name;     // resnet50 if empty.
-  std::string weights;  // A hub name, a file or a folder. If empty, the encoder's own.
+  std::string name;                 // resnet50 if empty.
+  std::string weights;              // A hub name, a file or a folder. If empty, the encoder's own.
+  std::optional<StateDict> packed;  // Those weights, where a model's file holds them.
 };
 
 // What to do with a list of slides. Each of them ends in `consume` returning or in `failed`, in the list's order.
@@ -28,6 +29,8 @@ class SlideEncoder {
   SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute, const Monitor& monitor);
 
   void run(const std::vector<InputFile>& slides, const SlideSteps& steps);
+  // From RGB tiles in memory to [tiles, width].
+  void encode(std::span<const uint8_t> rgb, std::span<float> features);
 
   const EncoderOptions& options() const { return options_; }  // With the defaults filled in.
   const std::string& weights_hash() const { return weights_hash_; }

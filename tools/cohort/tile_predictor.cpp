@@ -6,6 +6,7 @@
 #include "milgrad/models/tile_scoring.h"
 #include "milgrad/tools/cohort/tile_cohort.h"
 #include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/slide/macenko.h"
 
 namespace milgrad {
 namespace {
@@ -49,7 +50,32 @@ class TilePredictor : public Predictor {
     monitor_.progress({"predict", 1, done, "patients"});
   }
 
+  SlideScores score_tiles(std::span<const uint8_t> rgb, int size) override {
+    expect_tile_size(size, model_.tile_size);
+    const size_t bytes = size_t{3} * size * size;
+    const TileLoader load = [&](const TilePick& pick, uint8_t* out) {
+      std::ranges::copy(rgb.subspan(pick.tile * bytes, bytes), out);
+      if (model_.macenko) normalise_stains({out, bytes});
+    };
+    return score({size, [&] { return load; }}, rgb.size() / bytes, [&](int64_t done, int64_t tiles) {
+      monitor_.progress({"predict", 1.0 * done / tiles, done, "tiles"});
+    });
+  }
+
+  SlideScores score_features(std::span<const float> /*features*/, int64_t /*width*/) override {
+    fail<UsageError>("this model reads slides or tiles, not features");
+  }
+
  private:
+  SlideScores score(const TileSource& source, int tiles, const TileProgress& progress) const {
+    PatientScore score = score_patients(net_, source, {{0, tiles}}, model_.bag_size, progress)[0];
+    SlideScores whole{.probabilities = std::move(score.probabilities),
+                      .tiles = tiles,
+                      .tile_probability = std::move(score.tile_probabilities)};
+    for (const float value : score.attention) whole.attention.insert(whole.attention.end(), model_.net.classes, value);
+    return whole;
+  }
+
   // Whole slides are not cut yet.
   std::map<std::string, TiledSlide> list_slides(const std::vector<std::filesystem::path>& paths) {
     std::vector<std::filesystem::path> folders, others;
@@ -89,12 +115,7 @@ class TilePredictor : public Predictor {
     try {
       for (TiledSlide& slide : patient[0].slides) cut(slide);
       const TileSource source = tile_source(patient, model_.tile_size, model_.macenko, compute_.device());
-      PatientScore score = score_patients(net_, source, {{0, patient[0].size()}}, model_.bag_size, progress)[0];
-      SlideScores whole{.probabilities = std::move(score.probabilities),
-                        .tiles = patient[0].size(),
-                        .tile_probability = std::move(score.tile_probabilities)};
-      for (const float value : score.attention)
-        whole.attention.insert(whole.attention.end(), model_.net.classes, value);
+      SlideScores whole = score(source, patient[0].size(), progress);
       whole.tile_image = [&, load = source.make_loader()](int tile) {
         Image image(model_.tile_size, model_.tile_size);
         load({0, tile}, image.pixels.data());

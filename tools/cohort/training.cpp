@@ -47,6 +47,20 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
   return folds;
 }
 
+std::string loss_digest(const Loss& loss, const Device& device, int32_t classes) {
+  std::string values;
+  Random random(1);
+  for (int32_t probe = 0; probe < 4 * classes; ++probe) {
+    std::vector<float> logits(classes);
+    for (float& logit : logits) logit = 3 * random.normal();
+    const Tensor value =
+        loss(Tensor::from(device, {1, classes}, logits), Tensor::from_indices(device, std::vector{probe % classes}));
+    require(value.size() == 1, "a loss must give one value, the mean over its rows, not {}", to_string(value.shape()));
+    values += fmt::format("{:.4g} ", value.item());
+  }
+  return digest(values);
+}
+
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds) {
   std::string slides;
   for (const LabelledSlide& slide : cohort.slides) {

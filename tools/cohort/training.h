@@ -1,5 +1,6 @@
 #pragma once
 
+#include "milgrad/models/clam_losses.h"
 #include "milgrad/tools/cohort/compute.h"
 #include "milgrad/tools/cohort/settings.h"
 #include "milgrad/tools/cohort/splits.h"
@@ -32,5 +33,9 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
 
 // The options that a resumed run must share, and a digest of the slides, labels and folds.
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds);
+
+// Stands for a user's loss among the settings, so that a run is not resumed after that loss has changed: a digest of
+// its values on a few fixed logits.
+std::string loss_digest(const Loss& loss, const Device& device, int32_t classes);
 
 }  // namespace milgrad

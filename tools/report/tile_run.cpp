@@ -28,6 +28,7 @@ TileTraining choose_tile_training(TrainOptions& options, const TileRunOptions& t
   TileTraining training = TileTraining::of(parse_tile_recipe(options.recipe), tiles.backbone, options.as_published);
   options.settle(training.epochs, training.patience, training.rule, training.net.dropout);
   training.net.deep_head = tiles.deep_head;
+  if (tiles.bag_loss) training.loss.bag_loss = tiles.bag_loss;
   const int bag_size = training.bags.bag_size = tiles.bag_size.value_or(training.bags.bag_size);
   const int batch = training.bags.bags_a_step = tiles.batch.value_or(training.bags.bags_a_step);
   if (tiles.backbone != "vgg19" && tiles.backbone != "resnet18" && tiles.backbone != "resnet50") {
@@ -133,6 +134,7 @@ class TileRun {
                      {"--bag-size", text(training_.bags.bag_size)},
                      {"--batch", text(training_.bags.bags_a_step)},
                      {"--memory", text(tiles_.memory)}});
+    if (tiles_.bag_loss) settings["bag loss"] = loss_digest(tiles_.bag_loss, compute_.device(), cohort_.classes.size());
     return settings;
   }
 

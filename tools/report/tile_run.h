@@ -15,6 +15,7 @@ struct TileRunOptions {
   std::optional<int> bag_size, batch;
   double memory = 8;            // GB
   std::vector<int> only_folds;  // From 1.
+  Loss bag_loss;                // To replace the recipe's cross-entropy.
 };
 
 // Trains a network for each fold and then one on all training patients, or resumes doing so, and writes the run's
