@@ -1,13 +1,17 @@
 # Short names for CMake and CTest. PACKAGES=skip leaves the system's packages alone.
 PRESET ?= default
+PREFIX ?= /usr/local
 # A compiler takes up to 1.5 GB here.
 JOBS ?= $(shell awk -v cpus="$$(nproc)" '/MemTotal/ { n = int($$2 / 1500000); print (n < 1 ? 1 : n < cpus ? n : cpus) }' /proc/meminfo)
 
-.PHONY: program everything configure demo test test-slow compare roofline gpu-kit clean
+.PHONY: program libraries everything configure demo test test-slow compare roofline install package gpu-kit clean
 .NOTPARALLEL:
 
 program: configure
 	cmake --build build --parallel $(JOBS) --target milgrad
+
+libraries: configure
+	cmake --build build --parallel $(JOBS) --target milgrad milgrad_c
 
 everything: configure
 	cmake --build build --parallel $(JOBS)
@@ -33,6 +37,12 @@ compare: everything
 roofline: configure
 	cmake --build build --parallel $(JOBS) --target bench_roofline
 	build/bin/bench_roofline --out build/roofline.svg $(ARGS)
+
+install: libraries
+	cmake --install build --prefix "$(PREFIX)"
+
+package: libraries
+	sh cmake/package.sh build
 
 gpu-kit: everything
 	bash tests/gpu_kit/pack.sh $(ARGS)

@@ -1,8 +1,5 @@
-find_package(fmt REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
-
 milgrad_library(kernels PUBLIC fmt::fmt PRIVATE OpenMP::OpenMP_CXX PkgConfig::HWY ${CMAKE_DL_LIBS})
+target_compile_features(milgrad_kernels PUBLIC cxx_std_20)
 file(GLOB reference CONFIGURE_DEPENDS reference/*.cpp)
 target_sources(milgrad_kernels PRIVATE ${reference} cpu/backend.cpp)
 

@@ -1,6 +1,5 @@
 #!/bin/sh
-# Packs build/gpu-kit/: all that a bare GPU host needs to check and time this build. It brings every library but
-# NVIDIA's and the C and C++ run times.
+# Packs build/gpu-kit/: all that a bare GPU host needs to check and time this build.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$root/build
@@ -11,10 +10,8 @@ trap 'rm -rf "$stage"' EXIT
 mkdir "$stage/bin" "$stage/lib"
 for program in ${MILGRAD_KIT_PROGRAMS:-milgrad test_gpu bench_kernels bench_slide bench_ladders_cuda bench_roofline parity_driver}; do cp "$build/bin/$program" "$stage/bin"; done
 cp "$build/lib/libmilgrad_cuda.so" "$stage/lib"
-ldd "$stage"/bin/* | awk '$3 ~ /^\// {print $3}' | sort -u |
-  grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cudnn|cublas.*)\.so' | xargs cp -t "$stage/lib"
-strip "$stage"/bin/*
-for file in "$stage"/bin/* "$stage"/lib/*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
+cp "$build/examples/custom_kernel" "$stage/bin"
+sh "$root/cmake/bundle-libraries.sh" "$stage"
 (cd "$root" && cp --parents bench/peers/*.py tests/parity/*.py tests/gpu_kit/*.py "$stage")
 
 rm -rf "$build/gpu-kit"

@@ -14,6 +14,9 @@ int end_to_end_table_command(CommandLine& line, const Monitor& monitor);
 int fetch_weights_command(CommandLine& line, const Monitor& monitor);
 int convert_weights_command(CommandLine& line, const Monitor& monitor);
 int inspect_weights_command(CommandLine& line, const Monitor& monitor);
+int pack_weights_command(CommandLine& line, const Monitor& monitor);
+int gradcheck_command(CommandLine& line, const Monitor& monitor);
+int doctor_command(CommandLine& line, const Monitor& monitor);
 int demo_command(CommandLine& line, const Monitor& monitor);
 
 }  // namespace milgrad

@@ -24,6 +24,9 @@ constexpr Command kCommands[] = {
     {"weights fetch", "Download weights into the cache", fetch_weights_command},
     {"weights convert", "Write weights in another container, under milgrad's or CLAM's names", convert_weights_command},
     {"weights inspect", "List the tensors and metadata of weights or a model", inspect_weights_command},
+    {"weights pack", "Put a model and its encoder into one file that predicts offline", pack_weights_command},
+    {"gradcheck", "Check the gradient of every op, loss and model", gradcheck_command},
+    {"doctor", "Report versions and devices, and check each device's kernels", doctor_command},
     {"demo", "Run the whole job on generated slides", demo_command},
 };
 

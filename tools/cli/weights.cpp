@@ -1,12 +1,21 @@
 #include "milgrad/engine/tensor.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
+#include "milgrad/tools/cli/shared_options.h"
+#include "milgrad/tools/cohort/packed_model.h"
 #include "milgrad/weights/load.h"
 #include "milgrad/weights/names.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"
 
 namespace milgrad {
+namespace {
+
+void refuse_to_replace(const std::filesystem::path& out, bool overwrite) {
+  if (exists(out) && !overwrite) fail<UsageError>("{}: exists; choose another --out, or add --overwrite", out.string());
+}
+
+}  // namespace
 
 int fetch_weights_command(CommandLine& line, const Monitor& monitor) {
   std::string name = "timm/resnet50.tv_in1k";
@@ -29,11 +38,31 @@ int convert_weights_command(CommandLine& line, const Monitor& monitor) {
   const bool for_pytorch = out.extension() == ".pt" || out.extension() == ".pth";
   if (!for_pytorch && out.extension() != ".safetensors")
     fail<UsageError>("--out must end in .safetensors, .pt or .pth");
-  if (exists(out) && !overwrite) fail<UsageError>("{}: exists; choose another --out, or add --overwrite", out.string());
+  refuse_to_replace(out, overwrite);
   StateDict weights = load_weights(source, monitor.downloading());
   if (for_clam) weights = clam_names(weights);
   for_pytorch ? write_pytorch(out, weights) : write_safetensors(out, weights);
   fmt::print("{}: {} tensors\n", out.string(), weights.tensors.size());
+  return 0;
+}
+
+int pack_weights_command(CommandLine& line, const Monitor& monitor) {
+  std::filesystem::path source, out;
+  EncoderOptions encoder;
+  TilingOptions tiling;
+  bool overwrite = false;
+  line.required("model", &source, "A model.safetensors, its run's folder, or a CLAM checkpoint");
+  line.required("--out", &out, "The .safetensors file to write");
+  line.option("--overwrite", &overwrite, "Replace the file");
+  add_encoder_options(line, encoder);
+  add_tiling_options(line, tiling);
+  line.parse("milgrad weights pack run --out packed.safetensors");
+  if (out.extension() != ".safetensors") fail<UsageError>("--out must end in .safetensors");
+  refuse_to_replace(out, overwrite);
+  const Model packed = pack_encoder(load_model(source), encoder, tiling, monitor);
+  save_model(out, packed);
+  fmt::print("{}: the model and its {} encoder, {} MB\n", out.string(), packed.info.identity.encoder,
+             file_size(out) / 1'000'000);
   return 0;
 }
 

@@ -1,11 +1,9 @@
-#include <csv.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <exception>
 #include <iterator>
 #include <map>
+#include <utility>
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/sheet.h"
@@ -20,32 +18,28 @@ bool looks_like_formula(std::string_view cell) {
   return first != cell.npos && std::string_view("=+-@\t\r").find(cell[first]) != cell.npos;
 }
 
-struct CsvParse {
-  SheetBuilder sheet;
-  size_t column = 0;
-  int row = 1;
-  bool after_return = false;
-  std::exception_ptr failure;  // Exceptions must not cross libcsv.
-
-  static void on_cell(void* bytes, size_t size, void* context) {
-    auto& self = *static_cast<CsvParse*>(context);
-    std::string_view cell(static_cast<const char*>(bytes), size);
-    if (cell.starts_with('\'') && looks_like_formula(cell)) cell.remove_prefix(1);
-    try {
-      if (!self.failure) self.sheet.set_cell(self.column++, std::string(cell));
-    } catch (...) {
-      self.failure = std::current_exception();
-    }
+// Takes one cell from the front of `text`, as in RFC 4180, without the blanks around it. Nothing if a quotation mark is
+// out of place.
+std::optional<std::string> take_cell(std::string_view& text, char separator) {
+  const std::string_view blanks = separator == '\t' ? " " : " \t";
+  const std::string ends{separator, '\r', '\n', '"'};
+  const auto take = [&](size_t count) {
+    return std::exchange(text, text.substr(std::min(count, text.size()))).substr(0, count);
+  };
+  std::string cell;
+  take(text.find_first_not_of(blanks));
+  const bool quoted = text.starts_with('"');
+  for (bool first = true; text.starts_with('"'); first = false) {  // A doubled mark ends one run and starts the next.
+    const size_t closing = text.find('"', 1);
+    if (closing == text.npos) return std::nullopt;
+    cell += take(closing).substr(first ? 1 : 0);
+    take(1);
   }
-
-  static void on_row(int end, void* context) {
-    auto& self = *static_cast<CsvParse*>(context);
-    const bool second_half_of_crlf = end == '\n' && self.after_return && self.column == 0;
-    if (!second_half_of_crlf) self.sheet.end_row(self.row++);
-    self.after_return = end == '\r';
-    self.column = 0;
-  }
-};
+  std::string_view plain = take(text.find_first_of(ends));
+  plain = plain.substr(0, plain.find_last_not_of(blanks) + 1);
+  if (text.starts_with('"') || (quoted && !plain.empty())) return std::nullopt;
+  return cell += plain;
+}
 
 struct ParsedText {
   Table table;
@@ -53,17 +47,20 @@ struct ParsedText {
 };
 
 ParsedText parse_delimited(const std::string& source, std::string_view text, char separator) {
-  csv_parser parser;
-  csv_init(&parser, CSV_REPALL_NL | CSV_STRICT | CSV_STRICT_FINI);
-  csv_set_delim(&parser, separator);
-  csv_set_blk_size(&parser, 1 << 20);
-  CsvParse parse{SheetBuilder(source)};
-  const bool whole =
-      csv_parse(&parser, text.data(), text.size(), CsvParse::on_cell, CsvParse::on_row, &parse) == text.size() &&
-      csv_fini(&parser, CsvParse::on_cell, CsvParse::on_row, &parse) == 0;
-  csv_free(&parser);
-  if (parse.failure) std::rethrow_exception(parse.failure);
-  return {std::move(parse.sheet.table()), whole ? 0 : parse.row};
+  SheetBuilder sheet(source);
+  for (int row = 1; !text.empty(); ++row) {
+    for (size_t column = 0;; ++column) {
+      std::optional<std::string> cell = take_cell(text, separator);
+      if (!cell) return {std::move(sheet.table()), row};
+      if (cell->starts_with('\'') && looks_like_formula(*cell)) cell->erase(0, 1);
+      sheet.set_cell(column, *std::move(cell));
+      const bool row_goes_on = text.starts_with(separator);
+      text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(1, text.size()));
+      if (!row_goes_on) break;
+    }
+    sheet.end_row(row);
+  }
+  return {std::move(sheet.table())};
 }
 
 // The separator that cuts the most rows into the same number of cells.
@@ -109,8 +106,9 @@ CsvWriter& CsvWriter::text(std::string_view cell) {
     content_ += guarded;
     return *this;
   }
-  std::string quoted(2 * guarded.size() + 2, '\0');
-  content_.append(quoted, 0, csv_write(quoted.data(), quoted.size(), guarded.data(), guarded.size()));
+  content_ += '"';
+  for (const char c : guarded) content_.append(c == '"' ? 2 : 1, c);
+  content_ += '"';
   return *this;
 }
 

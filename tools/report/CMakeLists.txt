@@ -1,2 +1,1 @@
-find_package(nlohmann_json REQUIRED)
 milgrad_library(report PUBLIC milgrad_cohort milgrad_slide PRIVATE nlohmann_json::nlohmann_json)

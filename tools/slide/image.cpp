@@ -1,26 +1,32 @@
 #include "milgrad/tools/slide/image.h"
 
-#include <stb_easy_font.h>
-#include <stb_image.h>
+#include <cairo.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
-
-#include "milgrad/kernels/error.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {
 
-constexpr int kFontScale = 2;
-constexpr int64_t kMaxImagePixels = int64_t{8192} * 8192;
+constexpr int kLineHeight = 20, kBaseline = 14;
 
-// The font indexes its table by character, unchecked.
-char* printable(std::string& text) {
+using Pen = std::unique_ptr<cairo_t, decltype(&cairo_destroy)>;
+
+// Draws a line of text as coverage, a byte a pixel. Cairo's built-in font needs no font files, and has only ASCII.
+Pen write_line(std::string text, int width) {
   std::ranges::replace_if(
       text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return text.data();
+  cairo_surface_t* surface = cairo_image_surface_create(CAIRO_FORMAT_A8, width, kLineHeight);
+  Pen pen(cairo_create(surface), cairo_destroy);
+  cairo_surface_destroy(surface);
+  cairo_select_font_face(pen.get(), "@cairo:", CAIRO_FONT_SLANT_NORMAL, CAIRO_FONT_WEIGHT_NORMAL);
+  cairo_set_font_size(pen.get(), 17);
+  cairo_move_to(pen.get(), 0, kBaseline);
+  cairo_show_text(pen.get(), text.c_str());
+  cairo_surface_flush(surface);
+  return pen;
 }
 
 }  // namespace
@@ -57,34 +63,19 @@ void Image::paste(Point corner, const Image& source) {
 }
 
 void Image::print(Point corner, std::string text, Rgb colour) {
-  struct FontVertex {
-    float x, y, z, colour;
-  };
-  std::vector<std::array<FontVertex, 4>> strokes(16 * text.size());
-  strokes.resize(stb_easy_font_print(0, 0, printable(text), nullptr, strokes.data(),
-                                     static_cast<int>(strokes.size() * sizeof(strokes[0]))));
-  const auto scaled = [](float length) { return std::lround(length * kFontScale); };
-  for (const auto& [from, right, to, below] : strokes) {
-    fill({corner.x + scaled(from.x), corner.y + scaled(from.y)}, scaled(to.x - from.x), scaled(to.y - from.y), colour);
+  const int columns = std::min(text_width(text) + 1, width);
+  const Pen pen = write_line(std::move(text), columns);
+  cairo_surface_t* surface = cairo_get_target(pen.get());
+  const uint8_t* coverage = cairo_image_surface_get_data(surface);
+  for (int y = 0; coverage != nullptr && y < kLineHeight; ++y, coverage += cairo_image_surface_get_stride(surface)) {
+    for (int x = 0; x < columns; ++x) fill({corner.x + x, corner.y + y}, 1, 1, colour, coverage[x] / 255.F);
   }
 }
 
-int text_width(std::string text) { return kFontScale * stb_easy_font_width(printable(text)); }
-
-Image read_image(const std::filesystem::path& path) {
-  const std::string file = read_whole(path, 4 * kMaxImagePixels);
-  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
-  const int size = static_cast<int>(file.size());
-  Image image;
-  require(stbi_info_from_memory(bytes, size, &image.width, &image.height, nullptr) != 0, "{}: not a PNG or JPEG image",
-          path.string());
-  require(int64_t{image.width} * image.height <= kMaxImagePixels, "{}: {} x {} pixels is over the limit of {}",
-          path.string(), image.width, image.height, kMaxImagePixels);
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(bytes, size, &image.width, &image.height, nullptr, 3), stbi_image_free);
-  if (!pixels) fail("{}: the image is damaged or cut short", path.string());
-  image.pixels.assign(pixels.get(), pixels.get() + size_t{3} * image.width * image.height);
-  return image;
+int text_width(std::string text) {
+  double end = 0;
+  cairo_get_current_point(write_line(std::move(text), 1).get(), &end, nullptr);
+  return std::ceil(end);
 }
 
 }  // namespace milgrad

@@ -3,6 +3,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include <jpeglib.h>  // Needs <cstdio> first.
 
@@ -102,6 +103,22 @@ void JpegDecoder::decode(std::span<const uint8_t> stream, Image& tile) {
     jpeg_start_decompress(&codec);
     planar ? state_->read_planes(tile) : state_->read_pixels(tile);
   });
+}
+
+Image decode_jpeg(std::string_view file, const MakeImage& make) {
+  JpegDecoder::State state;
+  state.errors.guard([&] {
+    jpeg_create_decompress(&state.codec);
+    jpeg_mem_src(&state.codec, reinterpret_cast<const uint8_t*>(file.data()), file.size());
+    jpeg_read_header(&state.codec, TRUE);
+  });
+  Image image = make(state.codec.image_width, state.codec.image_height);
+  state.codec.out_color_space = JCS_RGB;
+  state.errors.guard([&] {
+    jpeg_start_decompress(&state.codec);
+    state.read_pixels(image);
+  });
+  return image;
 }
 
 std::vector<uint8_t> encode_jpeg(const Image& image, int quality) {

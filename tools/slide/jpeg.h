@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -7,6 +8,9 @@
 #include "milgrad/tools/slide/image.h"
 
 namespace milgrad {
+
+// Given the size that a file's header states. It may throw to refuse that.
+using MakeImage = std::function<Image(int64_t width, int64_t height)>;
 
 // Decodes the tiles of one TIFF level with libjpeg-turbo, at 1 / `shrink` (1, 2, 4 or 8) of their size. Shrinking
 // happens inside the inverse DCT, so it saves time. A damaged stream throws; none is patched over.
@@ -19,9 +23,12 @@ class JpegDecoder {
               Image& tile);  // `tile` has the expected size, whole blocks of 8 x 8 when unshrunk.
 
  private:
+  friend Image decode_jpeg(std::string_view file, const MakeImage& make);
   struct State;
   std::unique_ptr<State> state_;
 };
+
+Image decode_jpeg(std::string_view file, const MakeImage& make);
 
 // A complete stream, YCbCr with 2 x 2 chroma subsampling.
 std::vector<uint8_t> encode_jpeg(const Image& image, int quality);

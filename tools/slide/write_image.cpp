@@ -1,48 +1,53 @@
-// stb's writer is compiled here, not taken from its library, so that PNG can use libdeflate. With its own compressor,
-// writing a heatmap takes several times as long as predicting it.
+// PNG is written here, not by libpng, so that it can use libdeflate. With zlib, writing a heatmap takes several times
+// as long as predicting it.
 #include <libdeflate.h>
 
-#include <cstdlib>
 #include <memory>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/image.h"
+#include "milgrad/tools/slide/jpeg.h"
 #include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/whole_file.h"
 
-// stb frees the result, and takes null for a failure.
-static unsigned char* compress_quickly(const unsigned char* bytes, int size, int* compressed_size, int /*quality*/) {
-  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
-      libdeflate_alloc_compressor(1), libdeflate_free_compressor);
-  if (!compressor) return nullptr;
-  const size_t room = libdeflate_zlib_compress_bound(compressor.get(), size);
-  auto* compressed = static_cast<unsigned char*>(std::malloc(room));
-  if (compressed != nullptr)
-    *compressed_size = libdeflate_zlib_compress(compressor.get(), bytes, size, compressed, room);
-  return compressed;
+namespace milgrad {
+namespace {
+
+std::string big_endian(uint32_t value) {
+  return {static_cast<char>(value >> 24), static_cast<char>(value >> 16), static_cast<char>(value >> 8),
+          static_cast<char>(value)};
 }
 
-#define STBIW_ZLIB_COMPRESS compress_quickly
-#define STBIW_CRC32(bytes, size) libdeflate_crc32(0, bytes, size)
-#define STBI_WRITE_NO_STDIO
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#include <stb_image_write.h>
+std::string png_chunk(const char* type, const std::string& data) {
+  const std::string body = type + data;
+  return big_endian(data.size()) + body + big_endian(libdeflate_crc32(0, body.data(), body.size()));
+}
 
-namespace milgrad {
+std::string encode_png(const Image& image) {
+  constexpr uint8_t kUpFilter = 2;  // Each byte less the one above it.
+  const size_t row_bytes = size_t{3} * image.width;
+  std::vector<uint8_t> filtered(image.height * (1 + row_bytes), kUpFilter);
+  const std::vector<uint8_t> zeros(row_bytes);
+  for (int y = 0; y < image.height; ++y) {
+    const uint8_t *row = image.at(0, y), *above = y == 0 ? zeros.data() : image.at(0, y - 1);
+    uint8_t* out = &filtered[y * (1 + row_bytes) + 1];
+    for (size_t i = 0; i < row_bytes; ++i) out[i] = row[i] - above[i];
+  }
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
+      libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+  require(compressor != nullptr, "out of memory");
+  std::string data(libdeflate_zlib_compress_bound(compressor.get(), filtered.size()), '\0');
+  data.resize(libdeflate_zlib_compress(compressor.get(), filtered.data(), filtered.size(), data.data(), data.size()));
+  const std::string rgb8{8, 2, 0, 0, 0};
+  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", big_endian(image.width) + big_endian(image.height) + rgb8) +
+         png_chunk("IDAT", data) + png_chunk("IEND", "");
+}
+
+}  // namespace
 
 void write_image(const std::filesystem::path& path, const Image& image) {
-  [[maybe_unused]] static const int filter = stbi_write_force_png_filter = 2;  // "Up", without trying the other four.
-  // Encoded in memory because stb's own file writers ignore a full disk.
-  std::string file;
-  const auto append = [](void* to, void* bytes, int size) {
-    static_cast<std::string*>(to)->append(static_cast<const char*>(bytes), size);
-  };
-  const uint8_t* pixels = image.pixels.data();
-  const int encoded = plain_name(path.extension().string()) == ".png"
-                          ? stbi_write_png_to_func(append, &file, image.width, image.height, 3, pixels, 0)
-                          : stbi_write_jpg_to_func(append, &file, image.width, image.height, 3, pixels, 90);
-  require(encoded != 0, "{}: cannot encode the image", path.string());
-  write_whole(path, file);
+  if (plain_name(path.extension().string()) == ".png") return write_whole(path, encode_png(image));
+  const std::vector<uint8_t> jpeg = encode_jpeg(image, 90);
+  write_whole(path, std::string(jpeg.begin(), jpeg.end()));
 }
 
 }  // namespace milgrad

@@ -1,0 +1,33 @@
+# find_package(milgrad [COMPONENTS engine|tools|c ...]). By default, all that is installed. Only the libraries that
+# those components need are looked for.
+include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
+
+set(milgrad_wanted ${milgrad_FIND_COMPONENTS})
+if(NOT milgrad_wanted)
+  set(milgrad_wanted engine)
+  if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/tools.cmake)
+    list(APPEND milgrad_wanted tools c)
+  endif()
+endif()
+foreach(milgrad_part ${milgrad_wanted})
+  if(NOT EXISTS ${CMAKE_CURRENT_LIST_DIR}/${milgrad_part}.cmake)
+    set(milgrad_FOUND FALSE)
+    set(milgrad_NOT_FOUND_MESSAGE "This installation of milgrad has no component named ${milgrad_part}.")
+    return()
+  endif()
+endforeach()
+
+if("engine" IN_LIST milgrad_wanted OR "tools" IN_LIST milgrad_wanted)
+  milgrad_find_engine_dependencies()
+  include(${CMAKE_CURRENT_LIST_DIR}/engine.cmake)
+  # A program finds the CUDA module through its run path.
+  get_filename_component(milgrad_libraries ${CMAKE_CURRENT_LIST_DIR}/../.. ABSOLUTE)
+  set_property(TARGET milgrad::kernels PROPERTY INTERFACE_LINK_OPTIONS LINKER:-rpath,${milgrad_libraries})
+endif()
+if("tools" IN_LIST milgrad_wanted)
+  milgrad_find_tools_dependencies()
+  include(${CMAKE_CURRENT_LIST_DIR}/tools.cmake)
+endif()
+if("c" IN_LIST milgrad_wanted)
+  include(${CMAKE_CURRENT_LIST_DIR}/c.cmake)
+endif()

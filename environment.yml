@@ -1,0 +1,32 @@
+# Builds milgrad without root, and with OpenSlide 4, which reads DICOM. See docs/install.md.
+name: milgrad
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.22
+  - ninja
+  - pkg-config
+  - cairo
+  - cli11
+  - fmt
+  - geos
+  - hdf5
+  - libcurl
+  - libdeflate
+  - libhwy
+  - libjpeg-turbo
+  - libpng
+  - libtiff
+  - libzip
+  - nlohmann_json
+  - openslide >=4
+  - pugixml
+  - xxhash
+  # The pkg-config files of those above name these.
+  - bzip2
+  - expat
+  - liblzma-devel
+  - zlib
