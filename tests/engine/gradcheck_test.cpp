@@ -63,5 +63,26 @@ TEST(Gradcheck, TellsATieInTopKFromAWrongGradient) {
   EXPECT_EQ(report.kinks.size(), 2);
 }
 
+TEST(Gradcheck, ComparesAFunctionInFloat32WithTheReference) {
+  const std::vector inputs{CheckInput::random("x", {2, 3}), CheckInput::indices("labels", {2, 0})};
+  const auto picked = [](const auto& x) { return exp(x[0]) * one_hot(x[1], 3); };
+  EXPECT_THAT(gradcheck(picked, inputs), Passes());
+
+  // Right in float64 alone.
+  const auto square = [](const std::vector<Tensor>& x) {
+    const double slope = x[0].type() == DType::kF64 ? 2 : 2.002;
+    return record(detach(x[0] * x[0]), {x[0]},
+                  [=](const Tensor& gradient, const Tensor&) { add_grad(x[0], gradient * x[0] * slope); });
+  };
+  const FunctionReport report = gradcheck(square, inputs);
+  EXPECT_THAT(report.gradients, Passes());
+  EXPECT_THAT(report, testing::Not(Passes()));
+  EXPECT_THAT(report.describe(), testing::HasSubstr("the gradient of input 0 is off by 1.0e-03"));
+}
+
+TEST(OneHot, MarksEachLabel) {
+  EXPECT_THAT(one_hot(indices_of(Device::cpu(), {2, 0}), 3).values(), testing::ElementsAre(0, 0, 1, 1, 0, 0));
+}
+
 }  // namespace
 }  // namespace milgrad

@@ -48,6 +48,7 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
 }
 
 std::string loss_digest(const Loss& loss, const Device& device, int32_t classes) {
+  if (!loss) return {};
   std::string values;
   Random random(1);
   for (int32_t probe = 0; probe < 4 * classes; ++probe) {

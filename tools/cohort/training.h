@@ -35,7 +35,7 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds);
 
 // Stands for a user's loss among the settings, so that a run is not resumed after that loss has changed: a digest of
-// its values on a few fixed logits.
+// its values on a few fixed logits. Empty if there is no such loss.
 std::string loss_digest(const Loss& loss, const Device& device, int32_t classes);
 
 }  // namespace milgrad

@@ -168,9 +168,8 @@ class ClamRun {
                      {"--subtyping", text(clam_.losses.subtyping)},
                      {"--big", text(clam_.big)},
                      {"--balanced", text(clam_.balanced)}});
-    const ClamLossOptions& losses = clam_.losses;
-    if (losses.slide_loss) settings["slide loss"] = loss_digest(losses.slide_loss, device, data_.cohort.classes.size());
-    if (losses.tile_loss) settings["tile loss"] = loss_digest(losses.tile_loss, device, 2);
+    settings["slide loss"] = loss_digest(clam_.losses.slide_loss, device, data_.cohort.classes.size());
+    settings["tile loss"] = loss_digest(clam_.losses.tile_loss, device, 2);
     return settings;
   }
 

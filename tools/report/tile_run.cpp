@@ -134,7 +134,7 @@ class TileRun {
                      {"--bag-size", text(training_.bags.bag_size)},
                      {"--batch", text(training_.bags.bags_a_step)},
                      {"--memory", text(tiles_.memory)}});
-    if (tiles_.bag_loss) settings["bag loss"] = loss_digest(tiles_.bag_loss, compute_.device(), cohort_.classes.size());
+    settings["bag loss"] = loss_digest(tiles_.bag_loss, compute_.device(), cohort_.classes.size());
     return settings;
   }
 

@@ -1,0 +1,73 @@
+#include "milgrad/tests/cli/program.h"
+#include "milgrad/tools/report/clam_run.h"
+
+namespace milgrad {
+namespace {
+
+class Examples : public JobTest {
+ protected:
+  testing::AssertionResult prints(const std::string& command, const std::string& text, int code = 0) const {
+    const std::string line = fmt::format("cd '{}' && PATH='{}/examples':$PATH XDG_CACHE_HOME=$PWD {} >.output 2>&1",
+                                         here_.path().string(), MILGRAD_BUILD, command);
+    const int status = std::system(line.c_str());
+    return ends_with_code({WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(here_ / ".output")}, code, text);
+  }
+};
+
+TEST_F(Examples, FocalLossTrainsAModelThatTheCommandLineRuns) {
+  ASSERT_TRUE(prints("focal_loss job/features job/labels.csv run", "12 probes: 0 wrong"));
+  EXPECT_TRUE(ends(0, "predict job/features/slide_016.h5 --model run --out out"));
+}
+
+TEST_F(Examples, ACustomKernelPassesItsCheck) { EXPECT_TRUE(prints("custom_kernel", "agrees to")); }
+
+TEST_F(Examples, ANewHeadLearns) {
+  ASSERT_TRUE(prints("top_k_head job/features job/labels.csv", "test AUC: "));
+  const std::string output = content_of(here_ / ".output");
+  EXPECT_GT(std::stod(output.substr(output.find("test AUC: ") + 10)), 0.85) << output;
+}
+
+TEST_F(Examples, CPredicts) {
+  EXPECT_TRUE(prints("predict job/run job/slides/slide_016.tiff", "slide_016.tiff: tumor, p = 0."));
+  EXPECT_TRUE(prints("predict job/run absent.svs", "absent.svs", 1));
+}
+
+TEST_F(Examples, ThePythonInTheDocsPredicts) {
+  const std::string page = content_of("docs/c-api.md");
+  const size_t start = page.find("```python\n") + 10;
+  here_.write("predict.py", page.substr(start, page.find("```", start) - start));
+  copy("job/run/model.safetensors", "model.safetensors");
+  copy("job/slides/slide_016.tiff", "slide.svs");
+  EXPECT_TRUE(prints("LD_LIBRARY_PATH='" MILGRAD_BUILD "/installed/lib' python3 predict.py", "1 [0."));
+}
+
+TEST_F(Examples, ARunIsNotResumedWithAnotherLoss) {
+  const auto train_with = [&](const char* out, const Loss& loss) {
+    train_on_features({.out = here_ / out, .labels = {here_ / "job/labels.csv"}, .folds = 1, .epochs = 1},
+                      {.features = here_ / "job/features", .losses = {.slide_loss = loss}}, {});
+  };
+  const Loss doubled = [](const Tensor& logits, const Tensor& labels) { return 2 * cross_entropy(logits, labels); };
+  train_with("usual", {});
+  train_with("doubled", doubled);
+  EXPECT_FALSE(same_file("usual/model.safetensors", "doubled/model.safetensors"));
+  EXPECT_NO_THROW(train_with("doubled", doubled));
+  EXPECT_FAILS(train_with("doubled", cross_entropy), "slide loss");
+  EXPECT_FAILS(train_with("doubled", {}), "slide loss");
+  EXPECT_FAILS(train_with("usual", doubled), "slide loss");
+}
+
+using Checks = ProgramTest;
+
+TEST_F(Checks, GradcheckPrintsARowForEachName) {
+  EXPECT_TRUE(ends(0, "gradcheck nt_xent", "2 checked, 0 failed"));
+  EXPECT_TRUE(ends(0, "gradcheck clam-sb", "1 checked, 0 failed"));
+  EXPECT_TRUE(ends(2, "gradcheck nothing-of-the-kind", "nothing is named"));
+}
+
+TEST_F(Checks, DoctorSaysWhyThereIsNoGpu) {
+  EXPECT_TRUE(ends_with_code(run_in(here_, "doctor --device cuda", "CUDA_VISIBLE_DEVICES="), 1, "unavailable: "));
+  EXPECT_THAT(content_of(here_ / ".output"), testing::HasSubstr("int16     every op agrees"));
+}
+
+}  // namespace
+}  // namespace milgrad
