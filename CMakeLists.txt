@@ -46,6 +46,7 @@ if(MILGRAD_TOOLS)
   set_target_properties(milgrad_milgrad PROPERTIES EXPORT_NAME milgrad)
   install(TARGETS milgrad_milgrad EXPORT tools)
 endif()
+unset(milgrad_part)
 include(cmake/install.cmake)
 
 if(MILGRAD_TESTS AND MILGRAD_TOOLS)

@@ -28,5 +28,8 @@ dependencies:
   # The pkg-config files of those above name these.
   - bzip2
   - expat
+  - freetype
+  - glib
   - liblzma-devel
+  - libxml2-devel
   - zlib

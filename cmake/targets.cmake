@@ -30,14 +30,17 @@ function(milgrad_export name part)
           FILES_MATCHING PATTERN *.h PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE PATTERN reference EXCLUDE)
 endfunction()
 
-# milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...]) builds milgrad_NAME from the folder's .cpp files.
+# milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...]) builds milgrad_NAME from the folder's .cpp files, and
+# installs it if milgrad_part is set.
 function(milgrad_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(milgrad_${name} STATIC ${sources})
   milgrad_expose_headers(milgrad_${name} PUBLIC)
   milgrad_warnings(milgrad_${name})
   target_link_libraries(milgrad_${name} ${ARGN})
-  milgrad_export(${name} ${milgrad_part})
+  if(milgrad_part)
+    milgrad_export(${name} ${milgrad_part})
+  endif()
 endfunction()
 
 # milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files.

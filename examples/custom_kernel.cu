@@ -7,7 +7,6 @@
 #include "milgrad/engine/function_check.h"
 #include "milgrad/engine/ops.h"
 #include "milgrad/engine/replay.h"
-#include "milgrad/kernels/error.h"
 
 using namespace milgrad;
 
@@ -51,9 +50,9 @@ void run(const Device& device, const Rows<T>& rows) {
   // On milgrad's stream, it runs in order with the other ops, and is recorded with them in a training step's graph.
   rows_kernel<<<(rows.count + 127) / 128, 128, 0, static_cast<cudaStream_t>(device.backend().stream())>>>(rows);
   const cudaError_t status = cudaGetLastError();
-  require(status == cudaSuccess, "the kernel did not start: {}", cudaGetErrorString(status));
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 #else
-  fail("this program was built without nvcc");
+  throw std::runtime_error("this program was built without nvcc");
 #endif
 }
 
@@ -75,10 +74,12 @@ Tensor generalised_cross_entropy(const Tensor& scores, const Tensor& labels) {
 // Training runs a step once, then records it as a graph, and then replays that. Each must see the latest logits.
 bool survives_replay(const Device& gpu) {
   const Tensor logits = Tensor::resident(gpu, {1, 2}, DType::kF32), loss = Tensor::resident(gpu, {1}, DType::kF32);
-  const Tensor labels = Tensor::from_indices(gpu, std::vector<int32_t>{0});
+  const int32_t label[] = {0};
+  const Tensor labels = Tensor::from_indices(gpu, label);
   Replayer replayer(gpu);
   for (const float logit : {0.F, 1.F, 2.F, 3.F}) {
-    logits.assign(std::vector{0.F, logit});
+    const float row[] = {0, logit};
+    logits.assign(row);
     replayer.run(0, [&] { loss.copy_from(generalised_cross_entropy(logits, labels)); });
     if (!(std::abs(loss.item() - (1 - std::pow(1 + std::exp(logit), -0.7)) / 0.7) < 1e-5)) return false;
   }
@@ -92,10 +93,11 @@ int main(int argc, char** argv) try {
       gradcheck([](const auto& x) { return generalised_cross_entropy(x[0], x[1]); },
                 {CheckInput::random("logits", {300, 3}, 2), CheckInput::indices("labels", labels)});
   std::cout << report.describe() << '\n';
-  require(report.passed(), "the check failed");
+  if (!report.passed()) return 1;
   if (!report.no_gpu.empty()) return argc > 1 && std::string_view(argv[1]) == "--require-gpu" ? 1 : 0;
-  require(survives_replay(Device::cuda(0, Precision::kFloat32)), "the kernel is wrong in a replayed graph");
-  std::cout << "replayed in a graph: agrees\n";
+  const bool replays = survives_replay(Device::cuda(0, Precision::kFloat32));
+  std::cout << "in a replayed graph: " << (replays ? "agrees" : "wrong") << '\n';
+  return replays ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

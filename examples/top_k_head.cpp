@@ -66,7 +66,8 @@ int main(int argc, char** argv) try {
           },
       .logits = [&](const Tensor& features) { return head.logits(features); }};
   const std::vector<EpochRecord> history =
-      fit(head.parameters, objective, bags, {fold.validation.begin(), fold.validation.end()}, {.epochs = 40});
+      fit(head.parameters, objective, bags, {fold.validation.begin(), fold.validation.end()},
+          {.rule = adam(1e-3, 1e-5), .epochs = 40});
   std::cout << "training loss: " << history.front().training_loss << " to " << history.back().training_loss << '\n';
 
   ScoredSlides test;

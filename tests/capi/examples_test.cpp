@@ -29,7 +29,7 @@ TEST_F(Examples, ANewHeadLearns) {
 
 TEST_F(Examples, CPredicts) {
   EXPECT_TRUE(prints("predict job/run job/slides/slide_016.tiff", "slide_016.tiff: tumor, p = 0."));
-  EXPECT_TRUE(prints("predict job/run absent.svs", "absent.svs", 1));
+  EXPECT_TRUE(prints("predict job/run absent.svs", "absent.svs: no such", 2));
 }
 
 TEST_F(Examples, ThePythonInTheDocsPredicts) {
