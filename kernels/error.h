@@ -1,6 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>  // It has fmt::format from this version on. It is slower to compile.
+#endif
 
 #include <stdexcept>
 #include <utility>
