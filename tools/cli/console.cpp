@@ -1,11 +1,11 @@
 #include "milgrad/tools/cli/console.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
 #include <utility>
+
+#include "milgrad/kernels/error.h"
 
 namespace milgrad {
 namespace {

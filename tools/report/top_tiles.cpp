@@ -1,10 +1,9 @@
 #include "milgrad/tools/report/top_tiles.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <numeric>
 
+#include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/resample.h"
 
 namespace milgrad {
