@@ -29,6 +29,8 @@ CaseSizes sizes_of(CaseSize size) {
 
 constexpr math::Dropout kCaseDropout{0.25, {12345}};
 
+Tensor frozen(const Tensor& weights) { return weights.node().cache ? weights : weights.freeze(); }
+
 Cases general_cases(const CaseSizes& s) {
   const Shape matrix{s.rows, s.width}, row{s.width}, column{s.rows, 1};
   const int64_t top = std::min<int64_t>(8, s.rows), last = s.branches - 1;
@@ -146,6 +148,12 @@ Cases image_cases(const CaseSizes& s) {
       {"conv_1x1", {in, filter(1, s.channels), bias, images(s.outputs)}, fused},
       {"conv_3x3", {in, filter(3, s.channels), bias, images(s.outputs)}, fused},
       {"conv_3x3_plain", {in, filter(3, s.channels)}, [](Inputs x) { return conv2d(x[0], x[1]); }},
+      {"conv_3x3_frozen",
+       {in, filter(3, s.channels), bias},
+       [=](Inputs x) {
+         return conv2d(x[0], frozen(x[1]), {1, x[2], {}, Activation::kRelu});
+       },
+       false},
       {"conv_1x1_stride_2", {in, filter(1, s.channels), bias}, strided},
       {"conv_3x3_stride_2", {in, filter(3, s.channels), bias}, strided},
       {"conv_7x7_on_pixels",
@@ -193,7 +201,7 @@ Cases transformer_cases(const CaseSizes& s) {
        false},
       {"linear_frozen",
        {wide, {{width, 2 * width}, kWide}},
-       [](Inputs x) { return linear(x[0], x[1].node().cache ? x[1] : x[1].freeze(), {}); },
+       [](Inputs x) { return linear(x[0], frozen(x[1]), {}); },
        false},
   };
 }

@@ -28,12 +28,13 @@ HWY_NOINLINE void gather_patches(const math::Window w, const float* x, int64_t f
   }
 }
 
+// `exact` trades speed for the least rounding: no Winograd, and short sums.
 template <class Format>
-void multiply(Format /*format*/, const op::Conv& op) {
+void convolve(const op::Conv& op, bool exact) {
   const math::Window& w = op.window;
   const Source filter{op.filter.as<float>(), w.patch()};
   const Epilogue e{op.y.as<float>(), op.outputs, op.residual.as<float>(), op.bias.as<float>(), op.relu};
-  if (winograd::suits(op)) {
+  if (!exact && winograd::suits(op)) {
     if (op.cache == nullptr && winograd::tile_count(w) < op.outputs &&
         op.outputs >= kPanelWidth * available_threads()) {
       return winograd::convolve_by_panels<Format>(w, op.x.as<float>(), filter, op.outputs, e);
@@ -42,7 +43,7 @@ void multiply(Format /*format*/, const op::Conv& op) {
     pack_weights(filter, op.cache, weights);
     return winograd::convolve(w, op.x.as<float>(), weights, e);
   }
-  Packed<Format> weights{op.outputs, w.patch(), kPanelWidth};
+  Packed<Format> weights{op.outputs, w.patch(), kPanelWidth, exact ? 128 : kMaxDepth};
   pack_weights(filter, op.cache, weights);
   parallel_blocks(w.out_pixels(), op.outputs, w.patch(), [&](int64_t row, int64_t end, int64_t column, int64_t last) {
     float* patches =
@@ -52,8 +53,15 @@ void multiply(Format /*format*/, const op::Conv& op) {
   });
 }
 
+// Rounding in the forward pass flips ReLUs, and each flip changes a whole term of the gradient. Strict training
+// therefore keeps Winograd for the backward pass.
 template <class Format>
-void multiply(Format format, const op::ConvInputGrad& op) {
+void multiply(Format /*format*/, const op::Conv& op) {
+  convolve<Format>(op, !Format::kScaled && op.cache == nullptr);
+}
+
+template <class Format>
+void multiply(Format /*format*/, const op::ConvInputGrad& op) {
   const math::Window& w = op.forward.window;
   const int64_t outputs = op.forward.outputs, taps = w.size * w.size;
   const auto* filter = op.forward.filter.as<float>();
@@ -67,7 +75,7 @@ void multiply(Format format, const op::ConvInputGrad& op) {
       }
     });
     const math::Window back{w.images, w.out_height(), w.out_width(), outputs, w.size, 1, w.size - 1 - w.pad};
-    return multiply(format, op::Conv{back, w.channels, op.y_gradient, {flipped}, op.x_gradient});
+    return convolve<Format>({back, w.channels, op.y_gradient, {flipped}, op.x_gradient}, false);
   }
   // The gradient of every patch, a few images at a time. Each input pixel then sums the patches that hold it.
   const int64_t out_area = w.out_height() * w.out_width(), in_area = w.height * w.width;

@@ -176,7 +176,8 @@ void pack_panels(Source in, int64_t first, int64_t end, int64_t depth, const Pan
 template <class Format>
 struct Packed {
   int64_t lines, depth, width;
-  int64_t blocks = math::ceil_div(depth, kMaxDepth);
+  int64_t most = kMaxDepth;
+  int64_t blocks = math::ceil_div(depth, most);
   int64_t block_depth = math::round_up(math::ceil_div(depth, blocks), 32);
   int64_t block_size = Panels{nullptr, width, Format::words(block_depth)}.size(lines);
   float* data = nullptr;
