@@ -10,6 +10,12 @@
 namespace milgrad {
 namespace {
 
+std::vector<BagStep> one_by_one(const std::vector<int>& bags) {
+  std::vector<BagStep> steps(bags.size());
+  std::ranges::transform(bags, steps.begin(), [](int bag) { return BagStep{bag}; });
+  return steps;
+}
+
 // Losses add up on the device, and are read once an epoch.
 class EpochRunner {
  public:
@@ -75,8 +81,7 @@ std::vector<EpochRecord> fit(const Parameters& parameters, const BagObjective& o
                              const std::vector<int>& validation, const FitOptions& options, int phase) {
   Random random = Random(options.seed).fork(phase);
   EpochRunner runner(parameters, objective, bags, options.rule, random.bits());
-  std::vector<BagStep> validation_steps;
-  for (const int bag : validation) validation_steps.emplace_back(1, bag);
+  const std::vector<BagStep> validation_steps = one_by_one(validation);
 
   std::vector<EpochRecord> history;
   std::vector<Tensor> best_weights;
@@ -107,9 +112,7 @@ std::vector<BagStep> shuffled_steps(const BagStore& bags, std::vector<int> train
     }
   }
   random.shuffle(training);
-  std::vector<BagStep> steps(training.size());
-  std::ranges::transform(training, steps.begin(), [](int bag) { return BagStep{bag}; });
-  return steps;
+  return one_by_one(training);
 }
 
 }  // namespace milgrad

@@ -77,6 +77,7 @@ class ClamTrainer {
   std::vector<EpochRecord> run_ms_clam() {
     const auto plan = [&](int epoch, Random& random) {
       std::vector<double> reach;
+      reach.reserve(tumor_.size());
       for (double total = 0; const int bag : tumor_) {
         reach.push_back(total += truths_[bag].tumor ? std::max(1.0, 90 * std::pow(0.9, epoch)) : 1);
       }

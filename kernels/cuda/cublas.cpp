@@ -20,7 +20,7 @@ std::shared_ptr<cublasLtMatrixLayoutOpaque_t> layout(DType type, int64_t rows, i
 
 template <class Value>
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
-  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(Value)));
+  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value), sizeof(Value)));
 }
 
 template <class Value>

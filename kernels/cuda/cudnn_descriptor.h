@@ -32,7 +32,7 @@ class Descriptor {
 
   template <class Value>
   Descriptor& set_all(Name name, Type type, const std::vector<Value>& values) {
-    check(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values), values.data()));
+    check(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values), static_cast<const void*>(values.data())));
     return *this;
   }
   template <class Value>

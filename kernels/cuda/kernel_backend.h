@@ -20,6 +20,8 @@ class KernelBackend : public Backend {
     std::visit([this](const auto& arguments) { run_one(arguments); }, op);
   }
 
+  Context context{};  // Kernels that are launched with it run in order with the ops.
+
  protected:
   KernelBackend(std::string name, std::string software, Precision precision)
       : Backend({std::move(name), std::move(software), precision, DType::kF32, storage_for(precision), false, 8}) {}
@@ -28,8 +30,6 @@ class KernelBackend : public Backend {
   virtual bool library_matmul(const op::Matmul& op) = 0;
   virtual bool library_conv(const ConvCall& call) = 0;
   virtual bool library_attention(const op::SelfAttention& op) = 0;
-
-  Context context{};
 
  private:
   static DType storage_for(Precision precision) {

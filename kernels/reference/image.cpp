@@ -22,8 +22,8 @@ void each_product(const op::Conv& op, const Visit& visit) {
 
 void Loops::execute(const op::Pixels& op) {
   for (int64_t i = 0; i < op.count * op.channels; ++i) {
-    const int64_t c = i % op.channels;
-    at(op.out, i) = c < 3 ? op.rgb.as<uint8_t>()[i / op.channels * 3 + c] * double{op.gain[c]} + op.offset[c] : 0;
+    const int64_t pixel = i / op.channels, c = i % op.channels;
+    at(op.out, i) = c < 3 ? op.rgb.as<uint8_t>()[pixel * 3 + c] * double{op.gain[c]} + op.offset[c] : 0;
   }
 }
 

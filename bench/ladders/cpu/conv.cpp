@@ -98,7 +98,8 @@ Tensors winograd_conv(const Tensors& x) {
 
 // 4. kernels/cpu/winograd-inl.h uses F(4×4, 3×3), with a quarter of the multiplications. Its transforms share their
 // partial sums, and it takes a few tiles at a time through all three steps while they are in cache.
-Tensors shipped_conv(const Tensors& x) { return {conv2d(x[0], x[1])}; }
+// In float32 it serves frozen filters. Freezing afresh puts the filter's transform in the time, as in the rung before.
+Tensors shipped_conv(const Tensors& x) { return {conv2d(x[0], detach(x[1]).freeze())}; }
 
 }  // namespace
 
