@@ -1,5 +1,6 @@
 #include "milgrad/tools/cli/console.h"
 
+#include <unistd.h>
 
 #include <cmath>
 #include <cstdio>

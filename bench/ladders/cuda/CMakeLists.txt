@@ -3,7 +3,7 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-add_executable(bench_ladders_cuda main.cpp rungs.cu)
+add_executable(bench_ladders_cuda context.cpp main.cpp rungs.cu)
 target_link_libraries(bench_ladders_cuda PRIVATE milgrad_ladders milgrad_report CUDA::cudart_static)
 target_compile_options(bench_ladders_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 milgrad_warnings(bench_ladders_cuda)

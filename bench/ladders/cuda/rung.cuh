@@ -2,7 +2,6 @@
 
 #include "milgrad/bench/ladders/ladder.h"
 #include "milgrad/engine/fused_ops.h"
-#include "milgrad/kernels/cuda/kernel_backend.h"
 #include "milgrad/kernels/cuda/launch.cuh"
 
 namespace milgrad::ladders {
@@ -10,7 +9,7 @@ namespace milgrad::ladders {
 using namespace cuda;
 
 // Rungs share the back end's stream, so that they mix with the engine's ops and are recorded in the same graphs.
-inline const Context& context_of(const Device& device) { return static_cast<KernelBackend&>(device.backend()).context; }
+const Context& context_of(const Device& device);
 
 // Launches at least `threads` threads, on the device of `beside`.
 template <class Kernel, class... Arguments>
