@@ -16,6 +16,7 @@ Optimizer::Optimizer(const Parameters& parameters, const UpdateRule& rule) : rul
   weights_ = zeros(real);
   if (storage != real) shadow_ = zeros(storage);
   gradients_ = zeros(real);
+  ends_.reserve(parameters.all().size());
   for (int64_t offset = 0; const auto& [name, tensor] : parameters.trained()) {
     const Tensor place = weights_.view(offset, tensor.shape());
     place.copy_from(tensor);
@@ -24,7 +25,7 @@ Optimizer::Optimizer(const Parameters& parameters, const UpdateRule& rule) : rul
     node.grad = gradients_.view(offset, tensor.shape());
     node.flat = true;
     if (shadow_) node.shadow = shadow_.view(offset, tensor.shape());
-    offset += math::round_up(tensor.size(), kAlignment);
+    ends_.push_back(offset += math::round_up(tensor.size(), kAlignment));
   }
   if (shadow_) shadow_.copy_from(weights_);
   first_moment_ = zeros(real);
@@ -34,7 +35,8 @@ Optimizer::Optimizer(const Parameters& parameters, const UpdateRule& rule) : rul
 
 void Optimizer::step() const {
   weights_.device().run(op::Update{rule_, weights_.buffer(), gradients_.buffer(), first_moment_.buffer(),
-                                   second_moment_.buffer(), clock_.buffer(), shadow_.buffer(), weights_.size()});
+                                   second_moment_.buffer(), clock_.buffer(), shadow_.buffer(), weights_.size(),
+                                   ends_.data()});
 }
 
 std::vector<NamedTensor> Optimizer::moments() const {

@@ -32,6 +32,7 @@ class Optimizer {
  private:
   UpdateRule rule_;
   Tensor weights_, gradients_, first_moment_, second_moment_, shadow_, clock_;
+  std::vector<int64_t> ends_;
 };
 
 }  // namespace milgrad

@@ -149,6 +149,7 @@ struct Update {
   Buffer weights, gradients, first_moment, second_moment, clock;
   Buffer shadow;  // An optional copy of the new weights in the storage type.
   int64_t count;
+  const int64_t* ends;  // On the host: where each parameter ends, up to `count`.
 };
 
 // out[pixel, c] = rgb[pixel, c] · gain[c] + offset[c], and zero in any channel past the third.

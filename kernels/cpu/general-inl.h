@@ -104,24 +104,32 @@ void execute(const op::EpilogueGrad& op) {
   if (op.bias_gradient) add_scaled(1, totals, op.bias_gradient.as<float>(), op.columns);
 }
 
+HWY_NOINLINE void update(const op::Update& op, const math::UpdateStep<float> step, int64_t first, int64_t end) {
+  float *weights = op.weights.as<float>(), *gradients = op.gradients.as<float>();
+  float *mean = op.first_moment.as<float>(), *square = op.second_moment.as<float>();
+  if (op.rule.method == math::Method::kAdam) {
+#pragma omp simd
+    for (int64_t i = first; i < end; ++i) {
+      weights[i] = step.adam(weights[i], gradients[i], mean[i], square[i]);
+      gradients[i] = 0;
+    }
+  } else {
+#pragma omp simd
+    for (int64_t i = first; i < end; ++i) {
+      weights[i] = step.sgd(weights[i], gradients[i], mean[i]);
+      gradients[i] = 0;
+    }
+  }
+}
+
+// A thread takes its share of every parameter. Those are the rows that it multiplied, and still has in its cache.
 void execute(const op::Update& op) {
-  const int32_t clock = ++*op.clock.as<int32_t>();
-  parallel_ranges(op.count, 4, [&](int64_t first, int64_t end) {
-    const math::UpdateStep<float> step(op.rule, clock);
-    float *weights = op.weights.as<float>(), *gradients = op.gradients.as<float>();
-    float *mean = op.first_moment.as<float>(), *square = op.second_moment.as<float>();
-    if (op.rule.method == math::Method::kAdam) {
-#pragma omp simd
-      for (int64_t i = first; i < end; ++i) {
-        weights[i] = step.adam(weights[i], gradients[i], mean[i], square[i]);
-        gradients[i] = 0;
-      }
-    } else {
-#pragma omp simd
-      for (int64_t i = first; i < end; ++i) {
-        weights[i] = step.sgd(weights[i], gradients[i], mean[i]);
-        gradients[i] = 0;
-      }
+  const math::UpdateStep<float> step(op.rule, ++*op.clock.as<int32_t>());
+  const int64_t parts = std::min(available_threads(), math::ceil_div(op.count, 2048));
+  parallel_for(parts, [&](int64_t part) {
+    for (int64_t i = 0, start = 0; start < op.count; start = op.ends[i++]) {
+      const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), 16);
+      update(op, step, start + std::min(size, part * share), start + std::min(size, (part + 1) * share));
     }
   });
 }

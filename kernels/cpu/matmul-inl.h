@@ -125,7 +125,8 @@ void multiply_block(const Left& a, int64_t first_row, int64_t end_row, const Pan
 template <class Format>
 Left pack_rows(Source a, int64_t rows, int64_t depth) {
   if constexpr (!Format::kScaled) return Left::rows(a.data, a.stride, a.data);
-  const int64_t stride = Format::words(depth) | kLanes;  // Odd in vectors, so that rows fall in different cache sets.
+  const int64_t stride = math::round_up(Format::words(depth), kLanes) |
+                         kLanes;  // Odd in vectors, so that rows fall in different cache sets.
   float* words = scratch(Slot::kLeft, rows * (stride + 1));
   pack_lines<Format>(a, rows, depth, words, stride, words + rows * stride, 1);
   return Left::rows(words, stride, words + rows * stride);
@@ -160,6 +161,27 @@ void parallel_blocks(int64_t m, int64_t n, int64_t k, const Task& task) {
   });
 }
 
+constexpr int64_t kFewRows = 200;
+
+// With few rows, moving the right operand is much of the work. Each thread then takes columns, and uses every panel as
+// soon as it has packed it. `finish` gets the block that a thread has done.
+template <class Format, class Finish>
+void multiply_few_rows(Source a, Source b, int64_t m, int64_t n, int64_t depth, const Epilogue& e,
+                       const Finish& finish) {
+  parallel_ranges(math::ceil_div(n, kPanelWidth), kPanelWidth * depth, [&](int64_t first, int64_t end) {
+    const Left left = pack_rows<Format>(a, m, depth);
+    const int64_t last = std::min(n, end * kPanelWidth), step = b.depth_major ? 256 : 64;
+    Panels panels{nullptr, kPanelWidth, Format::words(depth)};
+    panels.data = scratch(Slot::kRight, panels.size(step));
+    for (int64_t column = first * kPanelWidth; column < last; column += step) {
+      const int64_t columns = std::min(step, last - column);
+      pack_panels<Format>(b.from(column, 0), 0, columns, depth, panels);
+      multiply_block<Format>(left, 0, m, panels, columns, e.from(0, column));
+    }
+    finish(0, m, first * kPanelWidth, last);
+  });
+}
+
 template <class Format>
 void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue& epilogue,
              const math::Dropout& dropout = {}, op::WeightCache* cache = nullptr) {
@@ -170,6 +192,16 @@ void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue
   for (int64_t start = 0; start < k; start += part_depth) {
     const int64_t depth = std::min(part_depth, k - start);
     const Epilogue e = epilogue.part(start == 0, start + depth == k);
+    const auto drop_block = [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
+      for (; dropout.rate > 0 && start + depth == k && row < end_row; ++row) {
+        drop(dropout.mask<float>(), e.out, e.out, row * n + column, row * n + end_column);
+      }
+    };
+    if (!a.depth_major && cache == nullptr && m <= kFewRows && depth <= kMaxDepth &&
+        n >= 2 * kPanelWidth * available_threads()) {
+      multiply_few_rows<Format>(a.from(0, start), b.from(0, start), m, n, depth, e, drop_block);
+      continue;
+    }
     Packed<Format> right{n, depth, kPanelWidth}, left{m, depth, kStripWidth};
     pack_weights(b.from(0, start), cache, right);
     if (a.depth_major) left.fill(a.from(0, start), scratch(Slot::kLeft, left.size()));
@@ -182,9 +214,7 @@ void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue
         multiply_block<Format>(Left::strips(left.block(block)), row, end_row, panels, end_column - column,
                                e.from(row, column).part(block == 0, block + 1 == left.blocks));
       }
-      for (int64_t i = row; dropout.rate > 0 && start + depth == k && i < end_row; ++i) {
-        drop(dropout.mask<float>(), e.out, e.out, i * n + column, i * n + end_column);
-      }
+      drop_block(row, end_row, column, end_column);
     });
   }
 }

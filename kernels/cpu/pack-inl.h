@@ -20,7 +20,8 @@ struct Float32 {
 // float16's.
 struct Int16 {
   static constexpr bool kScaled = true;
-  static constexpr int64_t words(int64_t depth) { return math::round_up(depth, 2 * kLanes) / 2; }
+  // Values pair up within groups of two vectors, or of what is left: the first half of a group with its second.
+  static constexpr int64_t words(int64_t depth) { return (depth + 1) / 2; }
 
   // The value of one integer step, from a line's sum of squares and from the largest of its partial sums, which bounds
   // any one value. The floor covers squares that underflowed.
@@ -110,9 +111,9 @@ HWY_NOINLINE void pack_lines(Source in, int64_t lines, int64_t depth, float* out
       for (int64_t k = 0; k < whole; k += 2 * kLanes) {
         store(Int16::pair(load(line + k), load(line + k + kLanes), gain), words + k / 2);
       }
-      if (const int64_t rest = depth - whole; rest > 0) {
-        store(Int16::pair(load(line + whole, rest), load(line + whole + kLanes, rest - kLanes), gain),
-              words + whole / 2);
+      if (const int64_t rest = depth - whole, half = Int16::words(rest); rest > 0) {
+        store(Int16::pair(load(line + whole, half), load(line + whole + half, rest - half), gain), words + whole / 2,
+              half);
       }
     }
   }
@@ -147,9 +148,9 @@ HWY_NOINLINE void pack_depth_major(Source in, int64_t first, int64_t end, int64_
       }
     }
     for (int64_t w = 0; w < out.words; ++w) {
-      const int64_t k = w / kLanes * 2 * kLanes + w % kLanes;  // The pairs that pack_lines makes.
+      const int64_t group = w / kLanes * kLanes, k = group + w, partner = k + std::min(kLanes, out.words - group);
       for (int64_t v = 0; v < vectors; ++v) {
-        store(Format::kScaled ? Int16::pair(read(k, v), read(k + kLanes, v), gains[v]) : read(w, v),
+        store(Format::kScaled ? Int16::pair(read(k, v), read(partner, v), gains[v]) : read(w, v),
               words[v] + w * out.width);
       }
     }

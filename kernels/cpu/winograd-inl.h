@@ -222,7 +222,7 @@ struct Stack {
 template <class Format>
 void add_filter_gradient(const math::Window& w, int64_t outputs, const float* x, const float* dy, int64_t begin,
                          int64_t end, float* gradient) {
-  const int64_t block = math::round_up(math::ceil_div(end - begin, math::ceil_div(end - begin, 224)), 32);
+  const int64_t block = math::ceil_div(end - begin, math::ceil_div(end - begin, 224));
   const int64_t panels = math::ceil_div(w.channels, kPanelWidth);
   const int64_t rows = outputs * panels >= 96 * available_threads() ? kStripWidth : 2 * kTileRows;
   for (int64_t first = begin; first < end; first += block) {

@@ -58,6 +58,7 @@ TEST(Cpu, ProductsDeeperThanOneBlockMatchTheReference) {
   for (const Device& device : cpu_devices()) {
     expect_agreement(linear_case(33, 2500, 40), device);
     expect_agreement(linear_case(33, 1100, 530), device);
+    expect_agreement(linear_case(101, 601, 777), device);
     expect_agreement(linear_case(17000, 32, 33), device);
     expect_agreement(conv_case({1, 5, 5, 160}, 32, 3, 2), device);
     expect_agreement(conv_case({3, 38, 37, 16}, 16, 3, 1), device);
