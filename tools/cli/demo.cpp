@@ -2,6 +2,7 @@
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cohort/extract.h"
 #include "milgrad/tools/report/clam_run.h"
+#include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/report/predict.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/weights/load.h"
@@ -40,6 +41,7 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
 
   monitor.note("2/4 milgrad extract");
   int failures = extract_features({{data / "slides"}, out / "features", encoder, {}, line.compute(), true}, monitor);
+  write_contact_sheet(out / "features");
 
   monitor.note("3/4 milgrad train");
   const MetricsFile metrics =
@@ -58,12 +60,15 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
                                  .model = out / "run",
                                  .out = out / "predictions",
                                  .predictor = {.compute = line.compute()},
+                                 .maps = {.annotations = data / "annotations"},
                                  .overwrite = true},
                                 monitor);
   fmt::print("\n{}\nThe slides are generated and easy, so these figures say nothing about real tissue.\n",
              metrics.summary());
   if (untrained) fmt::print("The encoder was UNTRAINED, because the ImageNet weights could not be downloaded.\n");
-  fmt::print("Open {}\n", (out / "predictions" / tumour.id / "heatmap.png").string());
+  fmt::print("Open these in a browser:\n");
+  for (const std::string& page : {"predictions/" + tumour.id + "/index.html", std::string("run/report.html")})
+    fmt::print("  {}\n", (out / page).string());
   return failures == 0 ? 0 : 1;
 }
 

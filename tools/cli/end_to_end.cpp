@@ -38,10 +38,12 @@ void add_tile_run_options(CommandLine& line, TileInputs& inputs, TileRunOptions&
 
 Monitor stopping_on_signals(const Monitor& monitor) {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_signalled = true; });
-  return {monitor.note, [show = monitor.progress](const Progress& progress) {
+  return {monitor.note,
+          [show = monitor.progress](const Progress& progress) {
             if (stop_signalled) throw Interrupted();
             show(progress);
-          }};
+          },
+          monitor.command};
 }
 
 int end_to_end_table_command(CommandLine& line, const Monitor& monitor) {

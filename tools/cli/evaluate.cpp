@@ -15,6 +15,7 @@ int evaluate_command(CommandLine& line, const Monitor& monitor) {
   finish_label_options(options.labels, mapping);
   if (options.labels.table.empty()) fail<UsageError>("--labels is required");
   fmt::print("{}", evaluate_folder(options, monitor).summary());
+  fmt::print("report: {}\n", (options.folder / "report.html").string());
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
+#include "milgrad/tools/report/folder_pages.h"
 
 namespace milgrad {
 
@@ -14,7 +15,9 @@ int extract_command(CommandLine& line, const Monitor& monitor) {
   add_cutting_options(line, options.cutting);
   line.parse("milgrad extract slides --out features --mpp 0.5 --tile-size 256");
   options.compute = line.compute();
-  return extract_features(options, monitor) == 0 ? 0 : 1;
+  const int failures = extract_features(options, monitor);
+  write_contact_sheet(options.out);
+  return failures == 0 ? 0 : 1;
 }
 
 }  // namespace milgrad

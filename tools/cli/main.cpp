@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
@@ -37,7 +38,20 @@ std::string overview() {
   return text + "\nEach command has --help. Example:\n  milgrad demo --out demo\n";
 }
 
-int dispatch(const std::vector<std::string>& words, const Monitor& monitor) {
+// The words as a shell would take them again.
+std::string shell_command(const std::vector<std::string>& words) {
+  std::string command = "milgrad";
+  for (const std::string& word : words) {
+    const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./=:,+", c) != nullptr; };
+    std::string quoted = "'";
+    for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+    command += " " + (!word.empty() && std::ranges::all_of(word, is_plain) ? word : quoted + "'");
+  }
+  return command;
+}
+
+int dispatch(const std::vector<std::string>& words, Monitor monitor) {
+  monitor.command = shell_command(words);
   std::string name;
   for (size_t used = 1; used <= std::min<size_t>(words.size(), 2); ++used) {
     name += (used == 1 ? "" : " ") + words[used - 1];

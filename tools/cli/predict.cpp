@@ -11,9 +11,14 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   line.required("--model", &options.model, "A model.safetensors, its run's folder, or a CLAM checkpoint");
   line.required("--out", &options.out, "The folder to write");
   line.option("--overwrite", &options.overwrite, "Replace predictions of another model or other inputs");
-  line.option("--no-maps", &options.no_maps, "Write no tile scores or heatmaps");
+  line.option("--no-maps", &options.no_maps, "Write no tile scores, heatmaps or slide pages");
   line.option("--class-name", &options.class_names, "Once for each class of a CLAM checkpoint, in its order");
   add_coordinates_option(line, options.predictor.cutting.scale);
+  line.group("Pages");
+  line.option("--annotations", &options.maps.annotations, "A folder of outlines to show on the slides");
+  line.option("--slides", &options.maps.slides, "The folder of the feature files' slides, if they don't name it");
+  line.option("--overlap", &options.maps.overlap, "2 or 4: finer maps, from 4 or 16 times as many tiles");
+  line.option("--page-pixels", &options.maps.page_pixels, "The longer side of the slide's picture");
   line.group("Slides");
   add_encoder_options(line, options.predictor.encoder);
   add_cutting_options(line, options.predictor.cutting);

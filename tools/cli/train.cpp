@@ -52,6 +52,7 @@ int train_command(CommandLine& line, const Monitor& monitor) {
     if (options.labels.table.empty()) fail<UsageError>("--features needs --labels");
     fmt::print("{}", train_on_features(options, clam, monitor).summary());
   }
+  fmt::print("report: {}\n", (options.out / "report.html").string());
   fmt::print("model: {}\n", (options.out / "model.safetensors").string());
   return 0;
 }

@@ -19,6 +19,7 @@ struct CuttingOptions {
   ScaleOptions scale;
   std::filesystem::path roi;        // Optional: a folder of annotations, outside which no tile is cut.
   std::vector<std::string> groups;  // NAME=inside|cutout|ignore
+  int overlap = 1;                  // How many steps of the grid a tile spans.
 };
 
 // An open slide and the tiles to take from it.

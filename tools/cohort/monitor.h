@@ -20,6 +20,7 @@ struct Progress {
 struct Monitor {
   std::function<void(const std::string&)> note = [](const std::string&) {};
   std::function<void(const Progress&)> progress = [](const Progress&) {};
+  std::string command;  // What the user typed, for the report. Empty if unknown.
 
   DownloadProgress downloading() const {
     return [this](int64_t done, int64_t total) {

@@ -19,8 +19,8 @@ struct SlideScores {
 
   // Only from a model that reads pixels.
   std::vector<std::string> tile_files;
-  const SlideScores* patient = nullptr;       // The scores of all of the patient's tiles,
-  std::function<Image(int tile)> tile_image;  // which can also give their pixels.
+  const SlideScores* patient = nullptr;       // The scores of all of the patient's tiles.
+  std::function<Image(int tile)> tile_image;  // A tile's pixels, for one thread at a time.
 
   // The class that maps show: the positive one of two, else the most probable.
   int shown_class() const;

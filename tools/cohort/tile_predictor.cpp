@@ -140,6 +140,7 @@ class TilePredictor : public Predictor {
       const auto start = (whole.*field).begin() + first * model_.net.classes;
       (scores.*field).assign(start, start + scores.tiles * model_.net.classes);
     }
+    scores.tile_image = [&whole, first](int tile) { return whole.tile_image(static_cast<int>(first) + tile); };
     for (const TileFile& file : slide.files) scores.tile_files.push_back(file.path.filename());
     return scores;
   }

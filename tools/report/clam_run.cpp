@@ -106,7 +106,7 @@ class ClamRun {
     if (bags) monitor_.progress({"train", 1, epochs_run_, "epochs"});
     bags.reset();
     score(model, results);
-    run.finish(model, results, data_.cohort);
+    run.finish(model, results, data_.cohort, monitor_.command);
     return MetricsFile(run.metrics_path());
   }
 

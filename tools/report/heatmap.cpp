@@ -11,50 +11,6 @@ namespace {
 constexpr Rgb kFigureInk{30, 30, 30};
 constexpr int kFigureMargin = 16, kLineHeight = 28, kLegendWidth = 360;
 
-// Every ramp changes steadily in lightness, and the signed one is blue against orange, so none needs red-green vision.
-struct ColourRamp {
-  Rgb at(float position) const {
-    const float scaled = std::clamp(position, 0.0F, 1.0F) * 4;
-    const int stop = std::min(static_cast<int>(scaled), 3);
-    Rgb colour;
-    for (int c = 0; c < 3; ++c) colour[c] = std::lround(std::lerp(stops[stop][c], stops[stop + 1][c], scaled - stop));
-    return colour;
-  }
-
-  std::array<Rgb, 5> stops;
-  std::array<std::string, 3> labels;
-};
-
-ColourRamp ramp_for(HeatScale scale) {
-  if (scale == HeatScale::kRank) {
-    return {{{{68, 1, 84}, {59, 82, 139}, {33, 145, 140}, {94, 201, 98}, {253, 231, 37}}},
-            {"lowest", "median", "highest"}};
-  }
-  if (scale == HeatScale::kEvidence) {
-    return {{{{20, 70, 150}, {115, 170, 215}, {245, 245, 245}, {245, 165, 75}, {170, 65, 0}}},
-            {fmt::format("-{} against", kEvidenceRange), "0", fmt::format("+{} for", kEvidenceRange)}};
-  }
-  return {{{{250, 248, 240}, {250, 205, 130}, {235, 130, 60}, {170, 50, 70}, {70, 10, 70}}}, {"0", "0.5", "1"}};
-}
-
-// Each value's place on its ramp, from 0 to 1.
-std::vector<float> ramp_positions(const HeatLayer& layer) {
-  require(std::ranges::all_of(layer.values, [](float value) { return std::isfinite(value); }),
-          "the heatmap layer \"{}\" has a value that is not finite", layer.title);
-  std::vector<float> positions(layer.values.begin(), layer.values.end());
-  if (layer.scale == HeatScale::kEvidence) {
-    for (float& value : positions) value = std::clamp(0.5F + value / (2 * kEvidenceRange), 0.0F, 1.0F);
-  } else if (layer.scale == HeatScale::kRank) {
-    std::vector<float> sorted = positions;
-    std::ranges::sort(sorted);
-    for (float& value : positions) {
-      const auto ties = std::ranges::equal_range(sorted, value);
-      value = (ties.begin() - sorted.begin() + 0.5F * ties.size()) / sorted.size();
-    }
-  }
-  return positions;
-}
-
 void draw_legend(Image& figure, Point corner, const ColourRamp& ramp) {
   constexpr int kBarHeight = 16;
   for (int x = 0; x < kLegendWidth; ++x) {
@@ -75,6 +31,43 @@ void draw_scale_bar(Image& figure, Point corner, double microns_a_pixel) {
 }
 
 }  // namespace
+
+Rgb ColourRamp::at(float position) const {
+  const float scaled = std::clamp(position, 0.0F, 1.0F) * 4;
+  const int stop = std::min(static_cast<int>(scaled), 3);
+  Rgb colour;
+  for (int c = 0; c < 3; ++c) colour[c] = std::lround(std::lerp(stops[stop][c], stops[stop + 1][c], scaled - stop));
+  return colour;
+}
+
+ColourRamp ramp_for(HeatScale scale) {
+  if (scale == HeatScale::kRank) {
+    return {{{{68, 1, 84}, {59, 82, 139}, {33, 145, 140}, {94, 201, 98}, {253, 231, 37}}},
+            {"lowest", "median", "highest"}};
+  }
+  if (scale == HeatScale::kEvidence) {
+    return {{{{20, 70, 150}, {115, 170, 215}, {245, 245, 245}, {245, 165, 75}, {170, 65, 0}}},
+            {fmt::format("-{} against", kEvidenceRange), "0", fmt::format("+{} for", kEvidenceRange)}};
+  }
+  return {{{{250, 248, 240}, {250, 205, 130}, {235, 130, 60}, {170, 50, 70}, {70, 10, 70}}}, {"0", "0.5", "1"}};
+}
+
+std::vector<float> ramp_positions(const HeatLayer& layer) {
+  require(std::ranges::all_of(layer.values, [](float value) { return std::isfinite(value); }),
+          "the heatmap layer \"{}\" has a value that is not finite", layer.title);
+  std::vector<float> positions(layer.values.begin(), layer.values.end());
+  if (layer.scale == HeatScale::kEvidence) {
+    for (float& value : positions) value = std::clamp(0.5F + value / (2 * kEvidenceRange), 0.0F, 1.0F);
+  } else if (layer.scale == HeatScale::kRank) {
+    std::vector<float> sorted = positions;
+    std::ranges::sort(sorted);
+    for (float& value : positions) {
+      const auto ties = std::ranges::equal_range(sorted, value);
+      value = (ties.begin() - sorted.begin() + 0.5F * ties.size()) / sorted.size();
+    }
+  }
+  return positions;
+}
 
 Image paint_layer(const Overview& background, std::span<const Point> tiles, double extent, const HeatLayer& layer) {
   require(layer.values.size() == tiles.size(), "the heatmap layer \"{}\" has {} values for {} tiles", layer.title,

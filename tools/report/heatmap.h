@@ -25,6 +25,18 @@ struct HeatLayer {
   std::span<const float> values;  // One a tile.
 };
 
+// Every ramp changes steadily in lightness, and the signed one is blue against orange, so none needs red-green vision.
+struct ColourRamp {
+  Rgb at(float position) const;
+
+  std::array<Rgb, 5> stops;
+  std::array<std::string, 3> labels;
+};
+
+ColourRamp ramp_for(HeatScale scale);
+// Each value's place on its ramp, from 0 to 1.
+std::vector<float> ramp_positions(const HeatLayer& layer);
+
 // One layer over the background, on the background's own pixels. Overlapping tiles are averaged.
 Image paint_layer(const Overview& background, std::span<const Point> tiles, double extent, const HeatLayer& layer);
 

@@ -8,7 +8,9 @@
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/cohort/status.h"
 #include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/report/predictions.h"
+#include "milgrad/tools/report/report.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -39,11 +41,46 @@ void count_patients_once(Cohort& cohort, const std::map<std::string, std::vector
   if (repeats > 0) cohort.notes.push_back(fmt::format("left out, further slides of a patient: {}", repeats));
 }
 
+void check_overlap(const PredictOptions& options) {
+  const int overlap = options.maps.overlap;
+  if (overlap == 1) return;
+  if (overlap != 2 && overlap != 4) fail<UsageError>("--overlap must be 1, 2 or 4");
+  if (options.no_maps) fail<UsageError>("--overlap refines the maps, and --no-maps leaves them out");
+  for (const InputFile& input : list_inputs(options.inputs)) {
+    if (input.kind != InputKind::kSlide)
+      fail<UsageError>("--overlap is for slides, and {} holds features", input.path.string());
+  }
+}
+
+// A pass of its own, so that overlapping tiles change no prediction and no figure. Returns how many slides failed in
+// it.
+int refine_maps(const PredictOptions& options, const Model& model, const MapWriter& maps, const Monitor& monitor) {
+  if (options.maps.overlap == 1) return 0;
+  const auto predictions = read_predictions(options.out / "predictions.csv", model.info);
+  PredictorOptions finer = options.predictor;
+  finer.cutting.overlap = options.maps.overlap;
+  int failures = 0;
+  const auto scored = [&](const std::string& id, SlideScores scores) {
+    if (!predictions.contains(id)) return;
+    scores.probabilities = predictions.at(id);
+    maps.write(options.out / id, id, scores);
+  };
+  const auto failed = [&](const std::string& id, const std::string& why) {
+    if (!predictions.contains(id)) return;
+    monitor.note(fmt::format("{}: its maps are without --overlap: {}", id, why));
+    ++failures;
+  };
+  make_predictor(model, finer, monitor)->predict(options.inputs, {scored, failed});
+  return failures;
+}
+
 }  // namespace
 
 int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   Model model = load_model(options.model);
   name_classes(model.info, options.class_names);
+  check_overlap(options);
+  const MapWriter maps(options.maps, options.predictor.cutting.groups, model.info, monitor);
   const std::unique_ptr<Predictor> predictor = make_predictor(model, options.predictor, monitor);
 
   std::string inputs;
@@ -53,7 +90,8 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   claim_folder(options.out, settings, "predictions.csv", options.overwrite);
   // Neither may outlive the settings or the slides' files that it describes. Until then a failed run loses nothing.
   const auto remove_summaries = [&] {
-    for (const char* name : {"predictions.csv", "metrics.json"}) remove(options.out / name);
+    remove_findings(options.out);
+    for (const char* name : {"predictions.csv", "index.html"}) remove(options.out / name);
   };
   if (options.overwrite) remove_summaries();
 
@@ -62,16 +100,21 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   bool any = false;
   const auto scored = [&](const std::string& id, const SlideScores& scores) {
     if (!any) remove_summaries();
-    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "heatmap.png", "top_tiles.png"})
+    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "top_tiles.png"})
       remove(options.out / id / name);
-    if (!options.no_maps) write_tile_outputs(options.out / id, scores, model.info);
+    for (const char* name : MapWriter::kFiles) remove(options.out / id / name);
+    if (!options.no_maps)
+      maps.write(options.out / id, id, scores, [&] { write_tile_outputs(options.out / id, scores, model.info); });
     add_prediction(table, id, scores.probabilities, model.info).end_row();
     status.add(id, "done", scores.tiles);
     any = true;
   };
   predictor->predict(options.inputs, {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }});
   if (any) write_whole(options.out / "predictions.csv", table.content());
-  return status.finish(options.out);
+  const int failures = status.finish(options.out);
+  if (!any) return failures;
+  write_prediction_index(options.out, model.info);
+  return failures + refine_maps(options, model, maps, monitor);
 }
 
 MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor) {
@@ -103,7 +146,7 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
       options.annotations, cohort, [&](size_t i) { return scores[i].layout.bounds; }, monitor);
   Results results;
   for (size_t i = 0; i < scores.size(); ++i) results.test.push_back(SlideResult::of(i, scores[i], tumours[i]));
-  write_metrics(folder / "metrics.json", results, cohort, model.threshold);
+  write_findings(folder, {results, cohort, model, monitor.command});
   return MetricsFile(folder / "metrics.json");
 }
 

@@ -2,6 +2,7 @@
 
 #include "milgrad/tools/cohort/predictor.h"
 #include "milgrad/tools/cohort/truth.h"
+#include "milgrad/tools/report/map_writer.h"
 #include "milgrad/tools/report/results.h"
 
 namespace milgrad {
@@ -12,6 +13,7 @@ struct PredictOptions {
   std::filesystem::path out;
   std::vector<std::string> class_names;  // For a checkpoint that has none.
   PredictorOptions predictor;
+  MapOptions maps;
   bool no_maps = false;
   bool overwrite = false;
 };
@@ -25,7 +27,8 @@ struct EvaluateOptions {
   AnnotationOptions annotations;
 };
 
-// Writes the folder's metrics.json, at the model's own threshold. If the labels name a test set, only it is scored.
+// Writes the folder's metrics.json and report, at the model's own threshold. If the labels name a test set, only it
+// is scored.
 MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor);
 
 }  // namespace milgrad

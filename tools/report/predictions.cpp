@@ -3,13 +3,10 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
-#include <future>
 #include <nlohmann/json.hpp>
 
 #include "milgrad/engine/profiler.h"
-#include "milgrad/kernels/backend.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/report/heatmap.h"
 #include "milgrad/tools/report/metrics.h"
 #include "milgrad/tools/report/top_tiles.h"
 #include "milgrad/tools/slide/text.h"
@@ -71,46 +68,6 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
   return text += "\n]}\n";
 }
 
-// Only differences between logits count, so a class's term is taken against the mean of the others'.
-std::vector<float> shown_evidence(const SlideScores& scores) {
-  const size_t classes = scores.probabilities.size();
-  std::vector<float> evidence = scores.shown(scores.evidence);
-  for (size_t i = 0; i < evidence.size(); ++i) {
-    float others = -evidence[i];
-    for (size_t c = 0; c < classes; ++c) others += scores.evidence[i * classes + c];
-    evidence[i] = (evidence[i] - others / (classes - 1)) * evidence.size();
-  }
-  return evidence;
-}
-
-// The slide, if it is still where the features say it was.
-Overview heatmap_background(const TileLayout& layout) {
-  constexpr int kSlideSide = 640, kPlainSide = 360;
-  try {
-    const Slide slide(layout.slide_path);
-    if (Point{slide.width(), slide.height()} == layout.slide_size) return read_thumbnail(slide, kSlideSide);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The scores stand without it.
-  }
-  return plain_background(layout.corners, layout.extent, kPlainSide);
-}
-
-Image draw_heatmap(const SlideScores& scores, const ModelInfo& model) {
-  const profiler::Span stage("draw heatmap");
-  const std::string& name = model.classes[scores.shown_class()];
-  const std::vector<float> attention = scores.shown(scores.attention), evidence = shown_evidence(scores),
-                           probability = scores.shown(scores.tile_probability);
-  std::vector<HeatLayer> layers = {
-      {"Attention", HeatScale::kRank, attention},
-      {fmt::format("Evidence for {} (p = {:.2f})", name, scores.probabilities[scores.shown_class()]),
-       HeatScale::kEvidence, evidence},
-      {"Tile probability of " + name, HeatScale::kProbability, probability}};
-  std::erase_if(layers, [](const HeatLayer& layer) { return layer.values.empty(); });
-  const TileLayout& layout = scores.layout;
-  return heatmap_figure(heatmap_background(layout), layout.corners, layout.extent, layers,
-                        layout.slide_mpp > 0 ? std::optional(layout.slide_mpp) : std::nullopt);
-}
-
 double number_cell(const Table& table, const TableRow& row, size_t column) {
   const std::optional<double> value = parse_decimal(row[column]);
   require(value.has_value(), "{}: row {}: '{}' is not a number", table.source, row.number, row[column]);
@@ -146,15 +103,9 @@ std::map<std::string, std::vector<double>> read_predictions(const std::filesyste
 }
 
 void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& scores, const ModelInfo& model) {
-  const profiler::Span stage("write maps");
+  const profiler::Span stage("write tile scores");
   const std::vector<TileColumn> columns = tile_columns(scores, model);
   const TileLayout& layout = scores.layout;
-  // The picture takes about as long as all of the text.
-  std::future<void> picture =
-      std::async(cpu_threads() > 1 ? std::launch::async : std::launch::deferred, [&, threads = cpu_threads()] {
-        set_cpu_threads(threads);
-        if (!layout.corners.empty()) write_image(folder / "heatmap.png", draw_heatmap(scores, model));
-      });
   write_whole(folder / "tiles.csv", tiles_csv(scores, columns));
   if (scores.patient != nullptr)
     write_image(folder / "top_tiles.png", top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
@@ -164,7 +115,6 @@ void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& 
                                                        {"bounds_x", std::to_string(layout.bounds.x)},
                                                        {"bounds_y", std::to_string(layout.bounds.y)}}));
   write_whole(folder / "tiles.geojson", tiles_geojson(layout, columns));
-  picture.get();
 }
 
 SlideScores read_tile_probabilities(const std::filesystem::path& folder) {

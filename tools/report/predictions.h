@@ -13,7 +13,7 @@ CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, std::sp
                           const ModelInfo& model);
 std::map<std::string, std::vector<double>> read_predictions(const std::filesystem::path& path, const ModelInfo& model);
 
-// Writes a slide's tiles.csv and, if the tiles' places are known, slide.json, tiles.geojson and heatmap.png.
+// Writes a slide's tiles.csv and, if the tiles' places are known, slide.json and tiles.geojson.
 void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& scores, const ModelInfo& model);
 // The layout and the tile probabilities from such a folder, for a model of two classes.
 SlideScores read_tile_probabilities(const std::filesystem::path& folder);

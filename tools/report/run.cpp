@@ -58,7 +58,8 @@ Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite)
   // The old work goes before the new settings are recorded, so that it can never pass for theirs.
   const std::filesystem::path recorded = folder_ / "settings.json";
   if (overwrite && (!exists(recorded) || setting(read_settings(recorded), "command") == "train")) {
-    for (const char* name : {"metrics.json", "model.safetensors", "predictions.csv", "history.csv", "folds"})
+    remove_findings(folder_);
+    for (const char* name : {"model.safetensors", "predictions.csv", "history.csv", "folds"})
       remove_all(folder_ / name);
   }
   claim_folder(folder_, settings, exists(folder_ / "model.safetensors") ? "model.safetensors" : "folds", overwrite);
@@ -77,7 +78,7 @@ TrainedNetwork Run::network(const std::string& name, const std::function<Trained
   return network;
 }
 
-void Run::finish(Model model, const Results& results, const Cohort& cohort) const {
+void Run::finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const {
   model.info.classes = cohort.classes;
   model.info.threshold = choose_threshold(scored_slides(results.out_of_fold(), cohort));
   save_model(folder_ / "model.safetensors", model);
@@ -90,7 +91,7 @@ void Run::finish(Model model, const Results& results, const Cohort& cohort) cons
     }
   }
   write_whole(folder_ / "history.csv", table.content());
-  write_metrics(metrics_path(), results, cohort, model.info.threshold);
+  write_findings(folder_, {results, cohort, model.info, command, histories_});
 }
 
 }  // namespace milgrad

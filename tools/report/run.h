@@ -1,8 +1,6 @@
 #pragma once
 
-#include "milgrad/models/bag_training.h"
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/report/results.h"
+#include "milgrad/tools/report/report.h"
 
 namespace milgrad {
 
@@ -29,11 +27,11 @@ class Run {
   TrainedNetwork network(const std::string& name, const std::function<TrainedNetwork()>& train);
 
   // Gives the model its threshold, from the out-of-fold results, and writes it and all other outputs.
-  void finish(Model model, const Results& results, const Cohort& cohort) const;
+  void finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const;
 
  private:
   std::filesystem::path folder_;
-  std::vector<std::pair<std::string, std::vector<EpochRecord>>> histories_;
+  Histories histories_;
 };
 
 }  // namespace milgrad

@@ -106,7 +106,7 @@ class TileRun {
     Model model{{.recipe = options_.recipe, .identity = {.mpp = data_.mpp}, .tiling = data_.tiling}};
     description.describe_in(model.info);
     model.add_member(deployed.weights);
-    run_.finish(model, results, cohort_);
+    run_.finish(model, results, cohort_, monitor_.command);
     return MetricsFile(run_.metrics_path());
   }
 

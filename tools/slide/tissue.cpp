@@ -80,8 +80,9 @@ Tissue find_tissue(Overview overview, double slide_mpp, const TissueOptions& opt
   return {std::move(overview), std::move(mask), threshold};
 }
 
-std::vector<Point> tissue_tiles(const Slide& slide, const Tissue& tissue, const Tiling& tiling, double min_coverage) {
-  return tile_grid(slide.width(), slide.height(), tiling.extent,
+std::vector<Point> tissue_tiles(const Slide& slide, const Tissue& tissue, const Tiling& tiling, double min_coverage,
+                                int overlap) {
+  return tile_grid(slide.width(), slide.height(), tiling.extent / overlap,
                    [&](Point corner) { return tissue.coverage(corner, tiling.extent) >= min_coverage; });
 }
 

@@ -31,9 +31,11 @@ struct Tissue {
 Tissue find_tissue(const Slide& slide, const TissueOptions& options = {});
 Tissue find_tissue(Overview overview, double slide_mpp, const TissueOptions& options = {});
 
-// The grid's tiles that are at least `min_coverage` tissue, in tile_grid's order.
+inline constexpr double kMinTissueCoverage = 0.25;
+
+// The grid's tiles that are at least `min_coverage` tissue, in tile_grid's order. A tile spans `overlap` steps.
 std::vector<Point> tissue_tiles(const Slide& slide, const Tissue& tissue, const Tiling& tiling,
-                                double min_coverage = 0.25);
+                                double min_coverage = kMinTissueCoverage, int overlap = 1);
 
 // The slide with the tissue's outline in green, the tiles outlined, and everything outside them dimmed.
 Image tissue_picture(const Tissue& tissue, std::span<const Point> tiles, double extent, int side = 1024);

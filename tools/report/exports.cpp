@@ -1,0 +1,96 @@
+#include "milgrad/tools/report/exports.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "milgrad/tools/report/tile_outlines.h"
+#include "milgrad/tools/slide/pyramid.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+std::vector<Point> called_cells(const SlideMaps& maps) {
+  const HeatLayer* probability = maps.find(HeatScale::kProbability);
+  const HeatLayer& layer = probability != nullptr ? *probability : *maps.find(HeatScale::kEvidence);
+  const float least = probability != nullptr ? 0.5F : kEvidenceRange / 2;
+  std::vector<Point> called;
+  for (size_t i = 0; i < layer.values.size(); ++i) {
+    if (layer.values[i] >= least) called.push_back(maps.cells()[i]);
+  }
+  return called;
+}
+
+std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::string& class_name, Point bounds) {
+  const std::string name = nlohmann::json(class_name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  std::string text = R"({"type":"FeatureCollection","features":[)";
+  for (const DrawnShape& shape : shapes) {
+    text += &shape == shapes.data() ? "\n" : ",\n";
+    text += R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":[)";
+    for (const Outline& ring : shape.outlines) {
+      text += &ring == shape.outlines.data() ? "[" : ",[";
+      for (size_t i = 0; i <= ring.size(); ++i) {  // GeoJSON repeats the first vertex.
+        const Vertex& at = ring[i % ring.size()];
+        text += fmt::format("{}[{:.2f},{:.2f}]", i == 0 ? "" : ",", at.x - bounds.x, at.y - bounds.y);
+      }
+      text += "]";
+    }
+    text += R"(]},"properties":{"objectType":"annotation","classification":{"name":)" + name + "}}}";
+  }
+  return text += "\n]}\n";
+}
+
+}  // namespace
+
+void write_regions(const std::filesystem::path& folder, const SlideMaps& maps, Point bounds) {
+  const std::vector<DrawnShape> shapes = outline_tiles(called_cells(maps), maps.cell_side());
+  write_whole(folder / "regions.geojson", regions_geojson(shapes, maps.class_name(), bounds));
+  std::vector<DrawnShape> rings;  // ASAP has no holes, so they become cut-outs, as in Camelyon16.
+  for (const DrawnShape& shape : shapes) {
+    for (size_t i = 0; i < shape.outlines.size(); ++i)
+      rings.push_back({i == 0 ? maps.class_name() : "Exclusion", {shape.outlines[i]}});
+  }
+  write_asap(folder / "regions.xml", rings);
+}
+
+void write_heat_pyramid(const std::filesystem::path& path, const SlideMaps& maps, double slide_mpp) {
+  // A cell is one of JPEG's 16-pixel blocks, which keeps its edges sharp and its colour flat.
+  constexpr int kCellPixels = 16, kTileSize = 256, kLongestSide = 1 << 16;
+  const Point size = maps.slide_size();
+  const Overview scale{.downsample =
+                           std::max(maps.cell_side() / kCellPixels, std::max(size.x, size.y) / (1.0 * kLongestSide))};
+  const HeatLayer& layer = *maps.find(maps.main_scale());
+  const ColourRamp ramp = ramp_for(layer.scale);
+  const std::vector<float> positions = ramp_positions(layer);
+  const PyramidOptions options{.width = static_cast<int64_t>(std::ceil(size.x / scale.downsample)),
+                               .height = static_cast<int64_t>(std::ceil(size.y / scale.downsample)),
+                               .mpp = slide_mpp * scale.downsample,
+                               .tile_size = kTileSize,
+                               .quality = 90};
+
+  struct Square {
+    Point from, to;
+    Rgb colour;
+  };
+  std::map<std::pair<int64_t, int64_t>, std::vector<Square>> by_tile;
+  for (size_t i = 0; const Point& cell : maps.cells()) {
+    const Square square{scale.to_pixels(cell.x, cell.y),
+                        scale.to_pixels(cell.x + maps.cell_side(), cell.y + maps.cell_side()), ramp.at(positions[i++])};
+    for (int64_t row = square.from.y / kTileSize; row * kTileSize < square.to.y; ++row) {
+      for (int64_t column = square.from.x / kTileSize; column * kTileSize < square.to.x; ++column)
+        by_tile[{column * kTileSize, row * kTileSize}].push_back(square);
+    }
+  }
+  write_pyramid(path, options, [&](Point corner) -> std::optional<Image> {
+    const auto squares = by_tile.find({corner.x, corner.y});
+    if (squares == by_tile.end()) return std::nullopt;
+    Image tile(kTileSize, kTileSize);
+    for (const auto& [from, to, colour] : squares->second)
+      tile.fill({from.x - corner.x, from.y - corner.y}, to.x - from.x, to.y - from.y, colour);
+    return tile;
+  });
+}
+
+}  // namespace milgrad

@@ -1,0 +1,146 @@
+#include "milgrad/tools/report/folder_pages.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/tile_scoring.h"
+#include "milgrad/tools/report/html.h"
+#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/report/predictions.h"
+
+namespace milgrad {
+namespace {
+
+// The reason for each slide that failed.
+std::map<std::string, std::string> read_failures(const std::filesystem::path& folder) {
+  std::map<std::string, std::string> failures;
+  if (!exists(folder / "status.csv")) return failures;
+  const Table status = read_table(folder / "status.csv", {"slide_id", "outcome", "reason"});
+  const size_t id = status.column({"slide_id"}), outcome = status.column({"outcome"}), why = status.column({"reason"});
+  for (const TableRow& row : status.rows) {
+    if (row[outcome] == "failed") failures[row[id]] = row[why];
+  }
+  return failures;
+}
+
+struct TissueCard {
+  std::string id, facts, remark;
+  double oddness = 0;
+  std::array<double, 3> measures{};  // Area, share of the slide and µm/px. All are 0 without tiles.
+};
+
+TissueCard read_tissue_card(const std::filesystem::path& features) {
+  TissueCard card{features.stem(), "", "No tissue was found.", INFINITY};
+  try {
+    const FeatureHeader header = read_feature_header(features);
+    if (header.tiles == 0) return card;
+    const double pixels = header.tiles * header.tile_extent * header.tile_extent, mpp = header.slide_mpp;
+    const double area = pixels * mpp * mpp / 1e6, share = pixels / header.slide_width / header.slide_height;
+    return {card.id,
+            fmt::format("{} tiles · {:.3g} mm² · {:.0f} % of the slide · {:.3g} µm/px", header.tiles, area,
+                        100 * std::min(share, 1.0), mpp),
+            "",
+            0,
+            {area, share, mpp}};
+  } catch (const Error& error) {
+    card.remark = error.what();
+    return card;
+  }
+}
+
+// A slide's oddness is its largest distance from the cohort's median, in robust deviations of a measure's logarithm.
+void rank_outliers(std::vector<TissueCard>& cards) {
+  constexpr double kOutlier = 3.5;
+  struct Measure {
+    const char *low, *high;
+    double least_deviation;  // Keeps a uniform cohort from having outliers.
+  };
+  constexpr Measure kMeasures[] = {{"Unusually little tissue. ", "Unusually much tissue. ", 0.15},
+                                   {"Covers little of its slide. ", "Covers much of its slide. ", 0.15},
+                                   {"Scanned finer than most. ", "Scanned coarser than most. ", 0.05}};
+  for (size_t m = 0; const Measure& measure : kMeasures) {
+    std::vector<TissueCard*> measured;
+    std::vector<double> logs;
+    for (TissueCard& card : cards) {
+      if (!std::isfinite(std::log(card.measures[m]))) continue;
+      measured.push_back(&card);
+      logs.push_back(std::log(card.measures[m]));
+    }
+    ++m;
+    if (logs.empty()) continue;
+    const double middle = median(logs);
+    std::vector<double> distances(logs.size());
+    std::ranges::transform(logs, distances.begin(), [&](double value) { return std::abs(value - middle); });
+    const double deviation = std::max(1.4826 * median(distances), measure.least_deviation);
+    for (size_t i = 0; i < logs.size(); ++i) {
+      measured[i]->oddness = std::max(measured[i]->oddness, distances[i] / deviation);
+      if (distances[i] >= kOutlier * deviation) measured[i]->remark += logs[i] < middle ? measure.low : measure.high;
+    }
+  }
+  std::ranges::sort(cards, {}, [](const TissueCard& card) { return std::pair(-card.oddness, card.id); });
+}
+
+}  // namespace
+
+void write_prediction_index(const std::filesystem::path& folder, const ModelInfo& model) {
+  const auto by_id = read_predictions(folder / "predictions.csv", model);
+  std::vector<std::pair<std::string, std::vector<double>>> slides(by_id.begin(), by_id.end());
+  const bool two = model.classes.size() == 2;
+  if (two) std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second[1]; });
+  Html rows, failures;
+  for (const auto& [id, probabilities] : slides) {
+    const auto linked = [&, &id = id](const Html& content) {
+      return exists(folder / id / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(id), content)
+                                                : content;
+    };
+    const Html preview = exists(folder / id / "preview.jpg")
+                             ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(id)))
+                             : Html();
+    const int predicted = predicted_class(probabilities, model.threshold);
+    const double probability = probabilities[two ? 1 : predicted];
+    rows += html(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td data-value="{:.9g}"><progress value="{:.3f}"></progress>)"
+                 "{:.3f}</td></tr>\n",
+                 preview, linked(html("{}", id)), model.classes[predicted], probability, probability, probability);
+  }
+  for (const auto& [id, why] : read_failures(folder))
+    failures += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
+  std::string summary = fmt::format("{} slide{}.", slides.size(), slides.size() == 1 ? "" : "s");
+  if (two)
+    summary += fmt::format(" A slide is called {} from a probability of {:.3f}.", model.classes[1], model.threshold);
+  const std::string column = fmt::format("p({})", two ? model.classes[1] : "prediction");
+  write_page(folder / "index.html", "Predictions",
+             filled("predictions.html", {{"summary", html("{}", summary)},
+                                         {"failures", failures},
+                                         {"table", sortable_table({"Map", "Slide", "Prediction", column}, rows)}}));
+}
+
+void write_contact_sheet(const std::filesystem::path& folder) {
+  std::vector<TissueCard> cards;
+  const std::map<std::string, std::string> failures = read_failures(folder);
+  cards.reserve(failures.size());
+  for (const auto& [id, why] : failures) cards.push_back({id, "", "Failed: " + why, INFINITY});
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string id = entry.path().stem();
+    if (entry.path().extension() == ".h5" && !id.starts_with('.') && !failures.contains(id))
+      cards.push_back(read_tissue_card(entry.path()));
+  }
+  rank_outliers(cards);
+  Html sheet;
+  for (const TissueCard& card : cards) {
+    const Html picture =
+        exists(folder / "tissue" / (card.id + ".jpg"))
+            ? html(R"(<a href="tissue/{0}.jpg"><img src="tissue/{0}.jpg" loading="lazy" alt="tissue"></a>)",
+                   url_part(card.id))
+            : Html();
+    sheet += html(R"(<li class="{}">{}<b>{}</b><small>{}</small><em>{}</em></li>)"
+                  "\n",
+                  card.remark.empty() ? "" : "outlier", picture, card.id, card.facts, card.remark);
+  }
+  const auto outliers = std::ranges::count_if(cards, [](const TissueCard& card) { return !card.remark.empty(); });
+  write_page(folder / "tissue.html", "Tissue",
+             filled("tissue.html",
+                    {{"slides", html("{}", cards.size())}, {"outliers", html("{}", outliers)}, {"cards", sheet}}));
+}
+
+}  // namespace milgrad

@@ -1,0 +1,86 @@
+#include "milgrad/tools/report/html.h"
+
+#include <fmt/args.h>
+
+#include <cmath>
+
+#include "milgrad/tools/slide/jpeg.h"
+#include "milgrad/weights/whole_file.h"
+
+namespace milgrad {
+namespace {
+
+std::string page_file(const std::string& name) {
+  static const std::map<std::string_view, std::string_view> files = {
+#include "page_files.inc"
+  };
+  return std::string(files.at(name));
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string safe;
+  for (const unsigned char c : text) {
+    if (std::string_view("&<>\"'").find(static_cast<char>(c)) != std::string_view::npos) {
+      safe += fmt::format("&#{:d};", c);
+    } else {
+      safe += c < ' ' ? ' ' : static_cast<char>(c);  // XML has no control characters.
+    }
+  }
+  return safe;
+}
+
+Html base64(std::span<const std::byte> bytes) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text((bytes.size() + 2) / 3 * 4, '=');
+  for (size_t i = 0; i < bytes.size(); i += 3) {
+    const size_t count = std::min<size_t>(3, bytes.size() - i);
+    uint32_t group = 0;
+    for (size_t j = 0; j < count; ++j) group |= std::to_integer<uint32_t>(bytes[i + j]) << (16 - 8 * j);
+    for (size_t j = 0; j <= count; ++j) text[i / 3 * 4 + j] = kDigits[group >> (18 - 6 * j) & 63];
+  }
+  return Html(std::move(text));
+}
+
+Html jpeg_url(const Image& image, int quality) {
+  const std::vector<uint8_t> stream = encode_jpeg(image, quality);
+  return html("data:image/jpeg;base64,{}", base64(std::as_bytes(std::span(stream))));
+}
+
+Html url_part(std::string_view name) {
+  Html part;
+  for (const unsigned char c : name) {
+    const bool plain = c < 128 && (std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.');
+    part.markup += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return part;
+}
+
+Html probability_cell(double value) {
+  return std::isnan(value) ? Html("<td></td>") : html(R"(<td data-value="{0:.9g}">{0:.3f}</td>)", value);
+}
+
+Html sortable_table(const std::vector<std::string>& header, const Html& rows) {
+  Html cells;
+  for (const std::string& name : header) cells += html("<th><button>{}</button></th>", name);
+  return filled("table.html", {{"header", cells}, {"rows", rows}});
+}
+
+Html filled(const std::string& file, const Slots& slots) {
+  fmt::dynamic_format_arg_store<fmt::format_context> values;
+  for (const auto& [name, part] : slots) values.push_back(fmt::arg(name.c_str(), std::cref(part.markup)));
+  return Html(fmt::vformat(page_file(file), values));
+}
+
+void write_page(const std::filesystem::path& path, const std::string& title, const Html& body,
+                const std::string& script) {
+  const Slots slots = {{"title", html("{}", title)},
+                       {"style", Html(page_file("style.css"))},
+                       {"body", body},
+                       {"version", Html(MILGRAD_VERSION)},
+                       {"script", Html(page_file(script))}};
+  write_whole(path, filled("page.html", slots).markup);
+}
+
+}  // namespace milgrad

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "milgrad/tools/report/slide_maps.h"
+
+namespace milgrad {
+
+// An outline that someone drew on the slide.
+struct PageOutline {
+  Outline vertices;
+  bool cut_out = false;
+};
+
+struct SlidePage {
+  const std::string& slide_id;
+  const SlideScores& scores;
+  const ModelInfo& model;
+  const SlideMaps& maps;
+  const Slide* slide = nullptr;        // Both are null
+  const Overview* overview = nullptr;  // if the slide's file was not found.
+  std::vector<PageOutline> annotation;
+};
+
+// One file that holds all of its pictures.
+void write_slide_page(const std::filesystem::path& path, const SlidePage& page);
+
+}  // namespace milgrad
