@@ -153,9 +153,10 @@ class Pages(unittest.TestCase):
         self.visit("marked/index.html", "marked")
         self.click(self.all(".choice label")[3])
         stage = self.one("#stage").rect
-        scale = min(stage["width"] / 30001, stage["height"] / 20003)
-        left = stage["width"] / 2 + (MARKER_X - 30001 / 2) * scale
-        top = stage["height"] / 2 + (MARKER_Y - 20003 / 2) * scale
+        across, down = MARKER_X + MARKER_SIDE, MARKER_Y + MARKER_SIDE  # The page opens on the tiles, with a margin.
+        scale = 0.9 * min(stage["width"] / across, stage["height"] / down)
+        left = stage["width"] / 2 + (MARKER_X - across / 2) * scale
+        top = stage["height"] / 2 + (MARKER_Y - down / 2) * scale
         wanted = [left, top, left + MARKER_SIDE * scale, top + MARKER_SIDE * scale]
         tissue, _, evidence, probability, marks = self.all("canvas")
         for canvas, stroke in ((tissue, 0), (evidence, 0), (probability, 0), (marks, 1)):

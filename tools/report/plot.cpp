@@ -84,6 +84,7 @@ Html line_plot(const Plot& plot) {
   }
   if (plot.diagonal) svg += svg_line(place({0, 0}), place({1, 1}), R"(stroke="#9aa1ac" stroke-dasharray="4 4")");
 
+  Html bold;  // On top of the rest.
   double height = kPlotHeight;
   for (const Series& series : plot.series) {
     Html points;
@@ -94,21 +95,19 @@ Html line_plot(const Plot& plot) {
       points += html("{:.1f},{:.1f} ", at.x, at.y);
       last = at;
     }
-    svg += html(R"(<polyline points="{}" {}/>)", points, Html(stroke_of(series)));
-    for (const auto& [point, label] : series.marks) {
+    (series.bold ? bold : svg) += html(R"(<polyline points="{}" {}/>)", points, Html(stroke_of(series)));
+    for (const Vertex& point : series.dots) {
       if (!is_finite(point)) continue;
       const Vertex at = place(point);
       svg += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}" stroke="#fff"/>)", at.x, at.y,
                   series_colour(series.colour));
-      const bool left = at.x > kPlotLeft + kPlotSide - 40;
-      svg += svg_text({at.x + (left ? -6 : 6), at.y + (at.y < kPlotTop + 20 ? 16 : -7)}, label, left ? "end" : "start",
-                      R"(font-size="11" fill="#5b6472")");
     }
     if (series.name.empty()) continue;
     svg += svg_line({kPlotLeft, height + 3}, {kPlotLeft + 22, height + 3}, stroke_of(series));
     svg += svg_text({kPlotLeft + 29, height + 7}, series.name, "start");
     height += kLegendRow;
   }
+  svg += bold;
   return svg_figure(plot, height, svg);
 }
 

@@ -11,7 +11,7 @@ struct Series {
   int colour = -1;   // Of a palette for colour-blind readers; -1 is black.
   bool bold = false;
   std::vector<Vertex> line;
-  std::vector<std::pair<Vertex, std::string>> marks;  // Dots, each with a label.
+  std::vector<Vertex> dots;
 };
 
 struct Plot {

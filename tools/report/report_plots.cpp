@@ -55,8 +55,9 @@ Series calibration(const ScoredSlides& slides) {
   for (const Bin& bin : bins) {
     if (bin.count == 0) continue;
     series.line.push_back({bin.probability / bin.count, bin.hits / bin.count});
-    series.marks.emplace_back(series.line.back(), fmt::format("n = {}", bin.count));
+    series.name += fmt::format("{} {}", series.name.empty() ? "n =" : ",", bin.count);
   }
+  series.dots = series.line;
   return series;
 }
 
@@ -93,7 +94,7 @@ NamedPlots loss_plots(const Histories& histories) {
         const double loss = training ? record.training_loss : record.validation_loss;
         if (std::isnan(loss)) continue;
         series.line.push_back({series.line.size() + 1.0, loss});
-        if (record.best) series.marks = {{series.line.back(), ""}};
+        if (record.best) series.dots = {series.line.back()};
       }
       if (!series.line.empty()) plot.series.push_back(std::move(series));
     }

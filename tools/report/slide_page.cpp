@@ -31,7 +31,7 @@ Html layer_choice(const HeatLayer& layer, bool chosen) {
   constexpr Reading kReadings[] = {
       {0, 100, "percentile", "Where the model looks, ranked within this slide. Normal slides have bright tiles too."},
       {-kEvidenceRange, kEvidenceRange, "evidence",
-       "How far a tile moves the result, in logits. The scale is the same on every slide."},
+       "A tile's term of the logit, times the number of tiles. One scale serves every slide."},
       {0, 1, "probability", "What the model says of each tile on its own."}};
   const Reading& reading = kReadings[static_cast<int>(layer.scale)];
   return html(R"(<label><input type="radio" name="layer" data-shades="{}" data-palette="{}" data-low="{}" )"

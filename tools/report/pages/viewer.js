@@ -21,7 +21,7 @@ function start(stage) {
   const view = {x: 0, y: 0, scale: 1};  // The place at the stage's centre, and CSS pixels to one of level 0.
   let chosenTile = null, drawPending = false;
 
-  const fitScale = () => Math.min(stage.clientWidth / width, stage.clientHeight / height);
+  const scaleFor = (across, down) => Math.min(stage.clientWidth / across, stage.clientHeight / down);
   const toSlide = (left, top) => [view.x + (left - stage.clientWidth / 2) / view.scale,
                                   view.y + (top - stage.clientHeight / 2) / view.scale];
   function pointedAt(event) {
@@ -112,10 +112,17 @@ function start(stage) {
   }
   const redraw = () => moveTo(view.x, view.y, view.scale);
   const pan = (right, down) => moveTo(view.x + right / view.scale, view.y + down / view.scale, view.scale);
-  const fit = () => moveTo(width / 2, height / 2, fitScale());
+  // Shows all of the tissue, which may be a small part of the slide.
+  function fit() {
+    const [[left, right], [top, bottom]] = [0, 1].map(axis => cells.reduce(
+        ([low, high], at, i) => i % 2 === axis ? [Math.min(low, at), Math.max(high, at + cellSide)] : [low, high],
+        [Infinity, -Infinity]));
+    moveTo((left + right) / 2, (top + bottom) / 2, 0.9 * scaleFor(right - left, bottom - top));
+  }
   // The place (x, y) stays where it is.
   function zoom(factor, [x, y] = [view.x, view.y]) {
-    const scale = Math.max(Math.min(view.scale * factor, 2048 / tileSide), fitScale() / 2), kept = view.scale / scale;
+    const scale = Math.max(Math.min(view.scale * factor, 2048 / tileSide), scaleFor(width, height) / 2);
+    const kept = view.scale / scale;
     moveTo(x + (view.x - x) * kept, y + (view.y - y) * kept, scale);
   }
 
@@ -171,7 +178,7 @@ function start(stage) {
       chosenTile?.classList.remove('chosen');
       (chosenTile = tile).classList.add('chosen');
       moveTo(Number(tile.dataset.x) + tileSide / 2, Number(tile.dataset.y) + tileSide / 2,
-             Math.min(stage.clientWidth, stage.clientHeight) / (2.5 * tileSide));
+             scaleFor(tileSide, tileSide) / 2.5);
       stage.scrollIntoView({block: 'nearest'});
     };
   }
