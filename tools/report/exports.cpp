@@ -64,8 +64,14 @@ void write_heat_pyramid(const std::filesystem::path& path, const SlideMaps& maps
   const HeatLayer& layer = *maps.find(maps.main_scale());
   const ColourRamp ramp = ramp_for(layer.scale);
   const std::vector<float> positions = ramp_positions(layer);
-  const PyramidOptions options{.width = static_cast<int64_t>(std::ceil(size.x / scale.downsample)),
-                               .height = static_cast<int64_t>(std::ceil(size.y / scale.downsample)),
+  // Readers work out a level's downsample from its size, so the margin makes every level's a whole number.
+  int64_t coarsest = 1;
+  while (std::max(size.x, size.y) / scale.downsample > static_cast<double>(kTileSize * coarsest)) coarsest *= 4;
+  const auto padded = [&](int64_t length) {
+    return coarsest * std::llround(std::ceil(length / scale.downsample / coarsest));
+  };
+  const PyramidOptions options{.width = padded(size.x),
+                               .height = padded(size.y),
                                .mpp = slide_mpp * scale.downsample,
                                .tile_size = kTileSize,
                                .quality = 90};
