@@ -1,10 +1,9 @@
 #include "milgrad/tools/report/exports.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/tile_outlines.h"
 #include "milgrad/tools/slide/pyramid.h"
 #include "milgrad/weights/whole_file.h"

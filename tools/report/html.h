@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <filesystem>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/image.h"
 
 // What the pages and plots are made of. Text reaches them only through html(), which keeps it text.
