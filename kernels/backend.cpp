@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,6 +39,14 @@ size_t Backend::free_memory() {
   for (std::string word; system >> word;) {
     if (word == "MemAvailable:" && system >> available) available <<= 10;
   }
+  size_t mapped = 0, resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  const auto left_of = [](size_t limit, size_t pages) {
+    return limit - std::min<size_t>(limit, pages * getpagesize());
+  };
+  // Under ulimit -v, threads and the allocator reserve far more than they use, so half is left to them.
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
+    available = std::min(available, left_of(limit.rlim_cur, mapped) / 2);
   // A container's or a batch job's limit is that of the process's control group, or of one above it.
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
@@ -47,7 +56,7 @@ size_t Backend::free_memory() {
       group.resize(group.rfind('/'));
       std::ifstream file(unified ? "/sys/fs/cgroup" + group + "/memory.max"
                                  : "/sys/fs/cgroup/memory" + group + "/memory.limit_in_bytes");
-      if (size_t limit = 0; file >> limit) available = std::min(available, limit);
+      if (size_t limit = 0; file >> limit) available = std::min(available, left_of(limit, resident));
     }
   }
   return available;

@@ -119,6 +119,10 @@ std::filesystem::path fetch_from_hub(const std::string& repository, const std::s
   if (endpoint.empty()) endpoint = "https://huggingface.co";
   if (endpoint.ends_with('/')) endpoint.pop_back();
   write_whole(cached, [&](const std::filesystem::path& partial) {
+    if (exists(cached)) {  // Another process fetched it while this one waited.
+      copy_file(cached, partial, std::filesystem::copy_options::overwrite_existing);
+      return;
+    }
     download(fmt::format("{}/{}/resolve/main/{}", endpoint, repository, file), name, partial, progress);
     try {
       if (file.ends_with(".safetensors")) read_safetensors(partial);

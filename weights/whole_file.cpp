@@ -6,18 +6,46 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <optional>
+#include <random>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/weights/lock_file.h"
 
 namespace milgrad {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+// The one temporary name of a file, so that what a killed process left is used up by the next attempt. Writers of the
+// same file take turns.
+struct PartialFile {
+  explicit PartialFile(const fs::path& whole) : path(whole.string() + ".partial") {
+    for (;;) {
+      lock.emplace(path);
+      if (!lock->usable()) fail("{}: cannot write: {}", whole.string(), std::strerror(errno));
+      if (!lock->wait_for_turn()) {  // This file system has no locks.
+        fs::remove(path);
+        path = fmt::format("{}.{}.partial", whole.string(), std::random_device()());
+        return;
+      }
+      if (lock->is_at(path)) return;  // Otherwise the writer before us has renamed it.
+    }
+  }
+
+  fs::path path;
+  std::optional<LockFile> lock;
+};
+
+}  // namespace
+
 void write_whole(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   std::error_code error;
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   require(!error, "{}: cannot create its folder: {}", path.string(), error.message());
-  const fs::path partial = fmt::format("{}.{}.partial", path.string(), getpid());
+  const PartialFile held(path);
+  const fs::path& partial = held.path;
   try {
     write(partial);
     const int file = open(partial.c_str(), O_RDONLY | O_CLOEXEC);

@@ -8,7 +8,7 @@
 namespace milgrad {
 
 // Has `write` fill a temporary file beside `path`, then flushes and renames it, so that `path` is whole or absent
-// whenever the program stops. Creates missing folders. `write` must throw if it fails.
+// whenever the program stops. Creates missing folders. `write` must truncate the file, and throw if it fails.
 void write_whole(const std::filesystem::path& path, const std::function<void(const std::filesystem::path&)>& write);
 void write_whole(const std::filesystem::path& path, std::string_view content);
 

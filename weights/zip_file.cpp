@@ -40,24 +40,29 @@ bool starts_as_zip(std::string_view bytes) { return bytes.starts_with("PK\x03\x0
 
 void write_zip(const std::filesystem::path& path,
                const std::vector<std::pair<std::string, std::string_view>>& entries) {
-  write_whole(path, [&](const std::filesystem::path& partial) {
-    std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open(partial.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
-                                                     zip_discard);
-    require(archive != nullptr, "{}: cannot create it", path.string());
-    const auto check = [&](bool done) {
-      if (!done) fail("{}: cannot write: {}", path.string(), zip_strerror(archive.get()));
-    };
-    constexpr uint16_t kFirstDosDate = 1 << 5 | 1;
-    for (const auto& [name, bytes] : entries) {
-      zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
-      const int64_t index = source != nullptr ? zip_file_add(archive.get(), name.c_str(), source, 0) : -1;
-      if (index < 0) zip_source_free(source);
-      check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-            zip_file_set_dostime(archive.get(), index, 0, kFirstDosDate, 0) == 0);
-    }
-    check(zip_close(archive.get()) == 0);
-    std::ignore = archive.release();  // Closing has freed it.
-  });
+  // Made in memory, since on disk libzip uses a temporary file of its own, which a kill would leave behind.
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                                                      zip_source_free);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
+                                                   zip_discard);
+  const auto check = [&](bool done) { require(done, "{}: cannot write: out of memory", path.string()); };
+  check(archive != nullptr);
+  zip_source_keep(memory.get());  // The archive has taken the first reference.
+  constexpr uint16_t kFirstDosDate = 1 << 5 | 1;
+  for (const auto& [name, bytes] : entries) {
+    zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    const int64_t index = source != nullptr ? zip_file_add(archive.get(), name.c_str(), source, 0) : -1;
+    if (index < 0) zip_source_free(source);
+    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+          zip_file_set_dostime(archive.get(), index, 0, kFirstDosDate, 0) == 0);
+  }
+  check(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();  // Closing has freed it.
+  zip_stat_t made;
+  check(zip_source_stat(memory.get(), &made) == 0 && zip_source_open(memory.get()) == 0);
+  std::string content(made.size, '\0');
+  check(zip_source_read(memory.get(), content.data(), content.size()) == std::ssize(content));
+  write_whole(path, content);
 }
 
 }  // namespace milgrad

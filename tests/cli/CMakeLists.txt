@@ -1,4 +1,5 @@
-milgrad_test(cli milgrad_report)
+find_package(HDF5 REQUIRED COMPONENTS C)
+milgrad_test(cli milgrad_report HDF5::HDF5)
 add_dependencies(test_cli milgrad)
 target_compile_definitions(test_cli PRIVATE MILGRAD_PROGRAM="$<TARGET_FILE:milgrad>")
 

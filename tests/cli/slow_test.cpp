@@ -42,6 +42,19 @@ TEST_F(DISABLED_Slow, TrainsOnAHugeBag) {
   measure("train --features features --labels labels.csv --epochs 2 --out run --device cpu --threads 2", "auc");
 }
 
+TEST_F(DISABLED_Slow, ExtractsTenTimesTheSlidesInTheSameMemory) {
+  write_synthetic_slide(here_ / "slide.tiff", {.tissue_tiles = 30, .file = {.mpp = 2}});
+  write_safetensors(here_ / "job/encoder.safetensors", Encoder::seeded_weights("resnet18", 1));
+  const auto peak_for = [&](int slides) {
+    const std::string folder = fmt::format("in{}", slides);
+    create_directory(here_ / folder);
+    for (int i = 0; i < slides; ++i) create_symlink(here_ / "slide.tiff", here_ / folder / fmt::format("{}.tiff", i));
+    measure(fmt::format("extract {0} --out {0}-out --threads 2{1}", folder, kEncoderOptions), "done");
+    return std::stod(content_of(here_ / ".peak"));
+  };
+  EXPECT_LT(peak_for(200) / peak_for(20), 1.1);
+}
+
 TEST_F(DISABLED_Slow, TheDemoFinishesOffline) {
   ASSERT_TRUE(ends(0, "demo", "The encoder was UNTRAINED"));
   EXPECT_GT(read_image(here_ / "demo/untrained/predictions/slide_030/heatmap.png").width, 1000);

@@ -43,10 +43,22 @@ TEST_F(Labels, AreTheSameHoweverTheTableWasSaved) {
         "\tLabel\tSlide ID\r0\ttumor\t007\r1\tnormal\tb.1\r2\ttumor\t12.0",
         "Cohort A, 2024\n\n slide_id , label \n,\n007, tumor\u00a0\n\nB.1,normal\n12,TUMOR\nTotal,3\n",
         "\"FILENAME\",\"label\"\n\"007.svs\",tumor\nC:\\scans\\b.1.NDPI,normal\n12.h5,Tu mor\n",
+        "slide_id,label\n007,tumor\nb.1,normal\n１２,ＴＵＭＯＲ.\n",
         "007,tumor,IDC\nb.1,normal,None\n12,tumor,ILC\n"}) {
     EXPECT_EQ(labels_text(read(table)), "007=tumor b.1=normal 12=tumor ") << table;
   }
-  EXPECT_THAT(read("slide_id,label\n007,élevé\n12,ÉLEVÉ\n").classes, ElementsAre("élevé"));
+  EXPECT_THAT(read("slide_id,label\n007,élevé\n12,ÉLEVÉ\nb.1,e\u0301leve\u0301\n").classes, ElementsAre("élevé"));
+  EXPECT_THAT(read("slide_id,label\n007,MSI-H\n12,MSI\u2013H\nb.1,MSI-L\n").classes, ElementsAre("MSI-H", "MSI-L"));
+  EXPECT_THAT(read("slide_id,label\n007,1.5\n12,15\nb.1,.\n").classes, ElementsAre("1.5", "15"));
+}
+
+TEST_F(Labels, ComeFromUtf16InEitherByteOrder) {
+  const std::u16string text = u"\ufeffslide_id\tlabel\r\n007\t癌\r\n12\té\r\n";
+  std::string bytes(reinterpret_cast<const char*>(text.data()), 2 * text.size());
+  EXPECT_EQ(labels_text(read(bytes)), "007=癌 12=é ");
+  for (size_t i = 0; i < bytes.size(); i += 2) std::swap(bytes[i], bytes[i + 1]);
+  EXPECT_EQ(labels_text(read(bytes)), "007=癌 12=é ");
+  EXPECT_FAILS(read(bytes + "x"), "cannot be read as UTF-16");
 }
 
 TEST_F(Labels, AmbiguousTablesNameTheCause) {
@@ -70,8 +82,8 @@ TEST_F(Labels, WhatIsLeftOutIsListed) {
 }
 
 TEST_F(Labels, AStrayOneIsPointedOut) {
-  EXPECT_THAT(read("slide_id,label\n1,a\n2,a\n3,b\n4,b\n5,b.\n", {"1", "2", "3", "4", "5"}).notes,
-              ElementsAre(HasSubstr("only 5 has the label 'b.'")));
+  EXPECT_THAT(read("slide_id,label\n1,a\n2,a\n3,b\n4,b\n5,bb\n", {"1", "2", "3", "4", "5"}).notes,
+              ElementsAre(HasSubstr("only 5 has the label 'bb'")));
 }
 
 TEST_F(Labels, TcgaIdsMatchWithoutTheirUuidUnlessAmbiguous) {
@@ -174,6 +186,14 @@ TEST(CsvWriter, GuardsFormulasAndIsReadBackUnchanged) {
     RC_ASSERT(table.rows.size() == cells.size());
     for (size_t i = 0; i < cells.size(); ++i) RC_ASSERT(table.rows[i][table.column({"text"})] == cells[i]);
   }));
+}
+
+TEST(Inputs, AreClamsH5FilesWhereItSavedBothKinds) {
+  const ScratchFolder folder;
+  folder.write("h5_files/a.h5", "");
+  folder.write("pt_files/a.pt", "");
+  EXPECT_EQ(list_inputs({folder.path()}).at(0).path, folder / "h5_files/a.h5");
+  EXPECT_EQ(list_inputs({folder / "pt_files"}).size(), 1);
 }
 
 TEST(Inputs, AreListedOnceAndNeverCollide) {

@@ -3,7 +3,6 @@
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/slide/patch_table.h"
 #include "milgrad/tools/slide/annotation_formats.h"
-#include "milgrad/tools/slide/tiles.h"
 
 namespace milgrad {
 namespace {
@@ -37,6 +36,16 @@ TEST_F(AnnotationFile, OverlapsCountOnceAndCutOutsWin) {
 TEST_F(AnnotationFile, SelfCrossingAndCollapsedOutlines) {
   EXPECT_DOUBLE_EQ(from_shapes({{"_0", {{{0, 0}, {100, 100}, {100, 0}, {0, 100}}}}}).area(), 5'000);
   EXPECT_TRUE(from_shapes({{"_0", {{{0, 0}, {5, 5}}}}, {"_0", {{{0, 0}, {5, 5}, {9, 9}}}}}).empty());
+}
+
+TEST_F(AnnotationFile, TanglesAreRefused) {
+  Random random(1);
+  Outline scribble(3000), retraced(3000);
+  for (Vertex& vertex : scribble) vertex = {random.uniform(0, 1000), random.uniform(0, 1000)};
+  EXPECT_FAILS(from_shapes({{"_0", {scribble}}}), "a.xml: its outlines are over the limit of 20000 crossings");
+  EXPECT_TRUE(from_shapes({{"_0", {scribble}}}, {"_0=ignore"}).empty());
+  for (size_t i = 0; i < retraced.size(); i += 2) retraced[i] = {9, 9};
+  EXPECT_FAILS(from_shapes({{"_0", {retraced}}}), "pairs of edges that run close together");
 }
 
 TEST_F(AnnotationFile, CoverageAgreesWithAFineRaster) {
@@ -133,7 +142,8 @@ TEST(RealAnnotations, LabelEveryPatchAsListed) {
 
 TEST(RealAnnotations, Camelyon16TileCounts) {
   SKIP_WITHOUT_TEST_DATA();
-  const std::vector<Point> grid = tile_grid(100'000, 220'000, 256, [](Point) { return true; });
+  std::vector<Point> grid(size_t{400} * 860);
+  for (int64_t i = 0; i < std::ssize(grid); ++i) grid[i] = {i % 400 * 256, i / 400 * 256};
   for (const auto& [negative, count] : {std::pair{"negative=cutout", 1185}, {"negative=ignore", 1201}}) {
     const GroupRoles roles({"metastasis=inside", negative});
     EXPECT_EQ(read_region(test_data() / "annotations/asap/tumor_036.xml", roles).tiles_inside(grid, 256).size(), count);

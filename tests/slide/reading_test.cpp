@@ -135,6 +135,24 @@ TEST_F(GeneratedSlide, AFarMarkerKeepsItsPlaceInTheOverview) {
   }
 }
 
+TEST_F(GeneratedSlide, WhatWasNotScannedIsBackgroundNotBlack) {
+  write_pyramid(path, {.width = 512, .height = 256, .mpp = 0.5},
+                [](Point corner) { return noise_image(256, 256, corner.x); });
+  const auto tile_at = [](const Slide& slide, Point corner) {
+    return TileReader(slide, tiling_at_level(slide, 0, 64)).read(corner);
+  };
+  // OpenSlide gives transparent black where it has no pixels.
+  const Image edge = tile_at(Slide(path, {.direct = false}), {0, 224});
+  EXPECT_EQ(std::count(edge.at(0, 32), edge.at(0, 64), 255), 32 * 64 * 3);
+
+  // A scanner records a tile that it skipped with a size of 0.
+  const std::vector<uint64_t> sizes = Slide(path).levels()[0].stored->sizes;
+  const std::array<uint32_t, 2> stored = {static_cast<uint32_t>(sizes[0]), static_cast<uint32_t>(sizes[1])};
+  std::string bytes = read_whole(path, 1 << 24);
+  bytes.replace(bytes.find({reinterpret_cast<const char*>(stored.data()), 8}) + 4, 4, 4, '\0');
+  EXPECT_THAT(tile_at(Slide(folder.write("gap.tiff", bytes)), {300, 100}).pixels, testing::Each(255));
+}
+
 TEST_F(GeneratedSlide, DamageIsNamed) {
   std::string bytes = read_whole(generate({.mpp = 0.5}), 1 << 24);
   EXPECT_FAILS(Slide(folder.write("half.tiff", bytes.substr(0, bytes.size() / 2))), "half.tiff: corrupt");

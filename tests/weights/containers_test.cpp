@@ -1,4 +1,5 @@
 #include <cmath>
+#include <future>
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/support/files.h"
@@ -59,6 +60,24 @@ TEST(Containers, KeepValuesAndFingerprintAndWriteTheSameBytes) {
     EXPECT_EQ(fingerprint(back), fingerprint(mixed_state()));
     EXPECT_EQ(back.metadata == mixed_state().metadata, write == write_safetensors);
   }
+}
+
+TEST(WholeFile, WritersOfOneFileTakeTurns) {
+  const ScratchFolder folder;
+  const auto write = [&](char letter) {
+    for (int turn = 0; turn < 10; ++turn) {
+      write_whole(folder / "a", [&](const std::filesystem::path& partial) {
+        std::ofstream(partial) << letter;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        EXPECT_EQ(read_whole(partial, 9), std::string(1, letter));
+      });
+    }
+  };
+  auto second = std::async(std::launch::async, write, 'b'), third = std::async(std::launch::async, write, 'c');
+  write('a');
+  second.get();
+  third.get();
+  EXPECT_FALSE(exists(folder / "a.partial"));
 }
 
 TEST(StateDict, FingerprintFollowsNamesShapesAndValuesButNotStorageType) {

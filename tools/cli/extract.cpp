@@ -13,6 +13,7 @@ int extract_command(CommandLine& line, const Monitor& monitor) {
   line.option("--overwrite", &options.overwrite, "Redo slides that have features there");
   add_encoder_options(line, options.encoder);
   add_cutting_options(line, options.cutting);
+  line.option("--patches", &options.cutting.patches, "CLAM's or TRIDENT's patch files: cut the tiles that they list");
   line.parse("milgrad extract slides --out features --mpp 0.5 --tile-size 256");
   options.compute = line.compute();
   const int failures = extract_features(options, monitor);

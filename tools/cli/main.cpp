@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -8,6 +10,11 @@
 
 namespace milgrad {
 namespace {
+
+// Its message also reaches status.csv, where a slide runs out of memory.
+struct OutOfMemory : std::bad_alloc {
+  const char* what() const noexcept override { return "out of memory; give the job more, or lower --threads"; }
+};
 
 struct Command {
   std::string_view name;  // One word or two.
@@ -82,14 +89,16 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "milgrad: %s\n", message);
     return code;
   };
+  std::set_new_handler([] { throw milgrad::OutOfMemory(); });
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size then fails the write, as a full disk does.
   try {
-    return milgrad::dispatch({argv + 1, argv + argc}, console.monitor());
+    const int code = milgrad::dispatch({argv + 1, argv + argc}, console.monitor());
+    if (std::fflush(stdout) != 0) milgrad::fail("cannot write the output: {}", std::strerror(errno));
+    return code;
   } catch (const milgrad::CommandLine::HelpShown&) {
     return 0;
   } catch (const milgrad::UsageError& error) {
     return report(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory", 1);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }

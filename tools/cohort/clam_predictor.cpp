@@ -4,6 +4,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/memory.h"
 
 namespace milgrad {
 
@@ -24,6 +25,7 @@ ClamPredictor::ClamPredictor(const Model& model, PredictorOptions options, const
 Tensor ClamPredictor::make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const {
   const Shape shape{tiles, members_[0].config().inputs};
   const size_t count = element_count(shape);
+  require_memory(Device::cpu(), count * sizeof(float), fmt::format("a bag of {} tiles", tiles));
   const std::shared_ptr<void> memory = allocate_host(count * sizeof(float));
   const std::span values(static_cast<float*>(memory.get()), count);
   fill(values);
@@ -123,6 +125,7 @@ void ClamPredictor::predict(const std::vector<std::filesystem::path>& files_or_f
     (input.kind == InputKind::kSlide ? slides : files).push_back(input);
   if (!files.empty() && !options_.cutting.roi.empty())
     fail<UsageError>("--roi is for slides, and {} holds features", files[0].path.string());
+  std::erase_if(slides, sink.recall);
   if (!slides.empty()) predict_slides(slides, sink);
   if (files.empty()) return;
   if (options_.compute.device == "auto") note_once("device: CPU (fp32): a MIL head is too small to start a GPU for");

@@ -1,3 +1,5 @@
+#include <iconv.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -79,10 +81,24 @@ char likeliest_separator(const std::string& source, std::string_view text) {
   return best;
 }
 
+std::string from_utf16(const std::string& source, std::string_view text) {
+  std::string converted(text.size() / 2 * 3, '\0');
+  char *in = const_cast<char*>(text.data()), *out = converted.data();
+  size_t unread = text.size(), room = converted.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &in, &unread, &out, &room);
+  iconv_close(converter);
+  require(unread == 0, "{}: cannot be read as UTF-16; save it as CSV UTF-8 or .xlsx", source);
+  converted.resize(converted.size() - room);
+  return converted;
+}
+
 }  // namespace
 
 Table read_delimited(const std::filesystem::path& path, std::string_view text) {
-  require(text.find('\0') == text.npos, "{}: not UTF-8 text (UTF-16 or .xls, perhaps); save it as CSV UTF-8 or .xlsx",
+  std::string converted;  // Excel's "Unicode text" and PowerShell's files start with UTF-16's byte-order mark.
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = converted = from_utf16(path, text);
+  require(text.find('\0') == text.npos, "{}: not UTF-8 text (an old .xls, perhaps); save it as CSV UTF-8 or .xlsx",
           path.string());
   if (text.starts_with("\ufeff")) text.remove_prefix(3);
   ParsedText parsed = parse_delimited(path, text, likeliest_separator(path, text));

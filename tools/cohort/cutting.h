@@ -1,6 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/cohort/layout.h"
+#include "milgrad/tools/cohort/patch_files.h"
 #include "milgrad/tools/cohort/settings.h"
 #include "milgrad/tools/slide/annotations.h"
 #include "milgrad/tools/slide/tiles.h"
@@ -20,6 +21,7 @@ struct CuttingOptions {
   std::filesystem::path roi;        // Optional: a folder of annotations, outside which no tile is cut.
   std::vector<std::string> groups;  // NAME=inside|cutout|ignore
   int overlap = 1;                  // How many steps of the grid a tile spans.
+  std::filesystem::path patches;    // Optional: patch files, whose coordinates take the place of the tissue's grid.
 };
 
 // An open slide and the tiles to take from it.
@@ -47,8 +49,10 @@ class SlideCutter {
 
  private:
   std::filesystem::path roi_file(const InputFile& input) const;
+  Tiling tiling_of(const Slide& slide, const std::optional<Patches>& patches) const;
 
   CuttingOptions options_;
+  std::optional<PatchFiles> patches_;
   int size_;
   double mpp_;
   SlideScales scales_;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/folder_lock.h"
 #include "milgrad/tools/cohort/status.h"
 
 namespace milgrad {
@@ -14,7 +15,6 @@ Settings settings_of(const FeatureHeader& header, const std::filesystem::path& p
 
 void refuse_other_settings(const std::filesystem::path& folder, const Settings& settings,
                            const std::set<std::string>& replaced) {
-  if (!is_directory(folder)) return;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::filesystem::path& path = entry.path();
     const std::string id = path.stem();
@@ -42,6 +42,7 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
   for (const InputFile& input : inputs) {
     if (options.overwrite) replaced.insert(input.id);
   }
+  const FolderLock lock(options.out);
   refuse_other_settings(options.out, shared, replaced);
   shared["--weights"] = encoder.options().weights;  // Where to find them again. Their hash is what must match.
 

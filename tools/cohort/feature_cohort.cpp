@@ -5,7 +5,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
@@ -25,8 +25,11 @@ ModelInfo origin_of(const FeatureHeader& header, const std::string& source) {
   if (header.settings.empty()) return origin;
   const Settings settings = settings_from_json(header.settings, source);
   origin.encoder_weights = setting(settings, "--weights");
-  if (const double mpp = number_setting(settings, "--mpp", 0, source); mpp > 0) origin.tiling.mpp = mpp;
-  if (const double level = number_setting(settings, "--level", -1, source); level >= 0) origin.tiling.level = level;
+  if (const double level = number_setting(settings, "--level", -1, source); level >= 0) {
+    origin.tiling.level = level;
+  } else if (const double mpp = number_setting(settings, "--mpp", header.identity.mpp, source); mpp > 0) {
+    origin.tiling.mpp = mpp;  // With patch files, the scale that they gave.
+  }
   return origin;
 }
 

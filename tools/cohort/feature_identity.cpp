@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 

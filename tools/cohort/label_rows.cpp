@@ -5,7 +5,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/table.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {

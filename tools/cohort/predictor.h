@@ -17,6 +17,8 @@ struct PredictorOptions {
 struct PredictionSink {
   std::function<void(const std::string& slide_id, const SlideScores& scores)> scored;
   std::function<void(const std::string& slide_id, const std::string& reason)> failed;
+  // May be asked before a slide is encoded. True if its result is known already: it then ends in neither.
+  std::function<bool(const InputFile& slide)> recall = [](const InputFile&) { return false; };
 };
 
 // A model made ready to run: one implementation for each architecture.

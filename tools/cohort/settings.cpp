@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/text.h"
 #include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/state_dict.h"
 #include "milgrad/weights/whole_file.h"

@@ -10,6 +10,7 @@
 #include "milgrad/engine/op_cases.h"
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/memory.h"
 #include "milgrad/weights/encoders.h"
 #include "milgrad/weights/load.h"
 
@@ -35,8 +36,13 @@ class SlidePipeline {
  public:
   SlidePipeline(size_t slides, const SlideSteps& steps, std::vector<Encoder::Lane>& lanes, int64_t width)
       : slides_(slides), steps_(steps), lanes_(lanes.size()), width_(width) {
-    for (Encoder::Lane& lane : lanes)
-      workers_.emplace_back([this, &lane](const auto& stop) { work(lane, stop); }, stop_.get_token());
+    try {
+      for (Encoder::Lane& lane : lanes)
+        workers_.emplace_back([this, &lane](const auto& stop) { work(lane, stop); }, stop_.get_token());
+    } catch (const std::exception& error) {
+      stop_.request_stop();  // Or joining those that did start would never end.
+      fail("out of memory or threads for {} workers ({}); lower --threads", lanes.size(), error.what());
+    }
   }
   SlidePipeline(const SlidePipeline&) = delete;
   SlidePipeline& operator=(const SlidePipeline&) = delete;
@@ -169,6 +175,9 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
     encoder_.reset();
     encoder_ = make(compute_.strict()());
   }
+  constexpr int64_t kBytesAPixel = 32;  // What even ResNet18 holds at once.
+  require_memory(compute_.device(), kBytesAPixel * tile_size * tile_size * cpu_threads(),
+                 fmt::format("--tile-size {} with --threads {}", tile_size, cpu_threads()));
   for (int i = 0; i < cpu_threads(); ++i) lanes_.emplace_back(*encoder_, tile_size);
 }
 

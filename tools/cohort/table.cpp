@@ -5,7 +5,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/sheet.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/mapped_file.h"
 #include "milgrad/weights/zip_file.h"
 

@@ -28,8 +28,8 @@ struct Table {
   size_t column(const ColumnNames& names) const;
 };
 
-// Reads a workbook (xlsx), or UTF-8 text separated by commas, semicolons or tabs. The header is the row, near the top
-// of a visible sheet, that holds most of the `expected` names.
+// Reads a workbook (xlsx), or UTF-8 or UTF-16 text separated by commas, semicolons or tabs. The header is the row, near
+// the top of a visible sheet, that holds most of the `expected` names.
 Table read_table(const std::filesystem::path& path, const ColumnNames& expected);
 
 // Builds CSV that read_table() reads back unchanged, and in which a spreadsheet runs no text as a formula.

@@ -4,9 +4,9 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/text.h"
 #include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/slide/parallel_jobs.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {

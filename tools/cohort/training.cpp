@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {

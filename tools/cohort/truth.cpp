@@ -6,8 +6,8 @@
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/table.h"
-#include "milgrad/tools/cohort/text.h"
 #include "milgrad/tools/slide/annotations.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {

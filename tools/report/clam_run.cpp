@@ -6,8 +6,10 @@
 #include "milgrad/models/stored.h"
 #include "milgrad/tools/cohort/clam_predictor.h"
 #include "milgrad/tools/cohort/feature_cohort.h"
-#include "milgrad/tools/cohort/text.h"
+#include "milgrad/tools/cohort/memory.h"
 #include "milgrad/tools/report/run.h"
+#include "milgrad/tools/slide/text.h"
+#include "milgrad/weights/mapped_file.h"
 
 namespace milgrad {
 namespace {
@@ -52,6 +54,14 @@ ClamTraining choose_training(TrainOptions& options, const ClamRunOptions& clam) 
   training.annotated_share = clam.annotated_share;
   training.phase_two = !clam.phase_one_only;
   return training;
+}
+
+// Another tool's file doesn't say how it was made, and two encoders can give files of one size.
+std::string sampled_bytes(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  std::string sample;
+  for (size_t fifth = 1; fifth < 5; ++fifth) sample += file.text().substr(file.bytes.size() / 5 * fifth, 256);
+  return sample;
 }
 
 class ClamRun {
@@ -147,8 +157,9 @@ class ClamRun {
     std::string features, annotations;
     for (size_t i = 0; i < slides_.size(); ++i) {
       const FeatureHeader& header = data_.headers[i];
-      features +=
-          fmt::format("{} {} {} {}\n", header.tiles, header.width, header.settings, file_size(slides_[i].input.path));
+      const std::filesystem::path& path = slides_[i].input.path;
+      features += fmt::format("{} {} {} {}\n", header.tiles, header.width,
+                              header.settings.empty() ? sampled_bytes(path) : header.settings, file_size(path));
       annotations += fmt::format("{} {}\n", tumours_[i] ? tumours_[i]->area() : -1, layouts_[i].slide_mpp);
     }
     for (const Bag& bag : bags_) {
@@ -174,6 +185,13 @@ class ClamRun {
   }
 
   void load_bags(std::optional<BagStore>& bags, const Device& device, size_t first_fold) {
+    constexpr int64_t kKeptATile = 1024;  // The hidden and the attention layers' values, which the backward pass needs.
+    for (size_t i = 0; i < slides_.size(); ++i) {
+      const FeatureHeader& header = data_.headers[i];
+      require_memory(
+          device, header.tiles * (header.width + (bag_of_[i] >= 0 ? kKeptATile : 0)) * size_of(device.info().storage),
+          fmt::format("{}, with {} tiles,", slides_[i].input.path.string(), header.tiles));
+    }
     for (size_t i = 0; i < slides_.size(); ++i) {  // A bad test file is to be found now, not after training.
       if (bag_of_[i] >= 0) continue;
       std::vector<float> values(data_.headers[i].tiles * data_.headers[i].width);

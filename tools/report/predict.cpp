@@ -5,12 +5,14 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/folder_lock.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/cohort/status.h"
 #include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/report/report.h"
+#include "milgrad/tools/report/scored_so_far.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -87,6 +89,7 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   for (const std::filesystem::path& input : options.inputs) inputs += weakly_canonical(input / "").string() + "\n";
   Settings settings = model.info.to_metadata();
   settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
+  const FolderLock lock(options.out);
   claim_folder(options.out, settings, "predictions.csv", options.overwrite);
   // Neither may outlive the settings or the slides' files that it describes. Until then a failed run loses nothing.
   const auto remove_summaries = [&] {
@@ -96,25 +99,38 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   if (options.overwrite) remove_summaries();
 
   StatusTable status(monitor);
-  CsvWriter table(prediction_columns(model.info));
-  bool any = false;
+  ScoredSoFar earlier(options, settings);
+  std::map<std::string, std::vector<double>> probabilities;
+  const auto recall = [&](const InputFile& slide) {
+    const std::optional<SlideScores> scores = earlier.recall(slide);
+    if (!scores) return false;
+    probabilities[slide.id] = scores->probabilities;
+    status.add(slide.id, "kept", scores->tiles);
+    return true;
+  };
   const auto scored = [&](const std::string& id, const SlideScores& scores) {
-    if (!any) remove_summaries();
+    remove_summaries();
+    earlier.forget(id);
     for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "top_tiles.png"})
       remove(options.out / id / name);
     for (const char* name : MapWriter::kFiles) remove(options.out / id / name);
     if (!options.no_maps)
       maps.write(options.out / id, id, scores, [&] { write_tile_outputs(options.out / id, scores, model.info); });
-    add_prediction(table, id, scores.probabilities, model.info).end_row();
+    earlier.remember(id, scores);
+    probabilities[id] = scores.probabilities;
     status.add(id, "done", scores.tiles);
-    any = true;
   };
-  predictor->predict(options.inputs, {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }});
-  if (any) write_whole(options.out / "predictions.csv", table.content());
-  const int failures = status.finish(options.out);
-  if (!any) return failures;
+  predictor->predict(options.inputs,
+                     {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }, recall});
+  CsvWriter table(prediction_columns(model.info));
+  for (const auto& [id, values] : probabilities) add_prediction(table, id, values, model.info).end_row();
+  if (!probabilities.empty()) write_whole(options.out / "predictions.csv", table.content());
+  int failures = status.finish(options.out);
+  if (probabilities.empty()) return failures;
   write_prediction_index(options.out, model.info);
-  return failures + refine_maps(options, model, maps, monitor);
+  failures += refine_maps(options, model, maps, monitor);
+  if (failures == 0) earlier.clear();
+  return failures;
 }
 
 MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor) {
@@ -122,6 +138,7 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   const Settings settings = exists(folder / "settings.json") ? read_settings(folder / "settings.json") : Settings();
   if (setting(settings, "command") != "predict")
     fail<UsageError>("{}: not a folder that `predict` wrote", folder.string());
+  const FolderLock lock(folder);
   const ModelInfo model = ModelInfo::from_metadata(settings, folder / "settings.json");
   const auto predictions = read_predictions(folder / "predictions.csv", model);
 

@@ -54,7 +54,8 @@ EpochRecord TrainedNetwork::best() const {
   return *last;
 }
 
-Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite) : folder_(std::move(folder)) {
+Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite, const std::vector<int>& only_folds)
+    : folder_(std::move(folder)), lock_(folder_, settings, overwrite ? std::vector<int>() : only_folds) {
   // The old work goes before the new settings are recorded, so that it can never pass for theirs.
   const std::filesystem::path recorded = folder_ / "settings.json";
   if (overwrite && (!exists(recorded) || setting(read_settings(recorded), "command") == "train")) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "milgrad/tools/cohort/folder_lock.h"
 #include "milgrad/tools/report/report.h"
 
 namespace milgrad {
@@ -16,7 +17,8 @@ struct TrainedNetwork {
 class Run {
  public:
   // Refuses a folder that holds work done with other settings. `overwrite` discards the work that is there.
-  Run(std::filesystem::path folder, const Settings& settings, bool overwrite);
+  // Processes that each train `only_folds` can share the folder.
+  Run(std::filesystem::path folder, const Settings& settings, bool overwrite, const std::vector<int>& only_folds = {});
 
   bool finished() const { return exists(metrics_path()); }
   std::filesystem::path metrics_path() const { return folder_ / "metrics.json"; }
@@ -31,6 +33,7 @@ class Run {
 
  private:
   std::filesystem::path folder_;
+  FolderLock lock_;
   Histories histories_;
 };
 

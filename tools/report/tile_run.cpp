@@ -69,7 +69,7 @@ class TileRun {
         compute_(options_.compute, Work::kTraining, monitor),
         trunk_(load_trunk(tiles, monitor)),
         source_(tile_source(data.patients, data.tile_size, tiles.macenko, compute_.device())),
-        run_(options_.out, settings(), options_.overwrite) {
+        run_(options_.out, settings(), options_.overwrite, tiles.only_folds) {
     training_.net.classes = std::ssize(cohort_.classes);
   }
 
@@ -163,6 +163,9 @@ class TileRun {
     training.seed = seeds.bits();
     training.chunk =
         chunk_within(tiles_.memory * 1e9, net, training.bags.bag_size * training.bags.bags_a_step, source_.size);
+    require(chunk_within(free_memory_, net, training.chunk, source_.size) == training.chunk,
+            "out of memory: {:.1f} GB are free, and a step may take {:g}; lower --memory", free_memory_ / 1e9,
+            tiles_.memory);
     const TileHooks hooks{
         .save =
             [&](const StateDict& state) {
@@ -215,6 +218,7 @@ class TileRun {
   TileTraining training_;
   std::vector<Fold> folds_;
   Compute compute_;
+  double free_memory_ = static_cast<double>(compute_.device().backend().free_memory());  // Before any fold takes some.
   StateDict trunk_;
   TileSource source_;
   Run run_;

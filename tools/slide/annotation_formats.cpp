@@ -75,7 +75,7 @@ pugi::xml_node required_child(pugi::xml_node node, const char* name) {
 std::vector<DrawnShape> asap_shapes(pugi::xml_node root) {
   std::vector<DrawnShape> shapes;
   for (const pugi::xml_node annotation : required_child(root, "Annotations").children("Annotation")) {
-    const std::string type = plain_name(annotation.attribute("Type").value());
+    const std::string type = folded(annotation.attribute("Type").value());
     if (type == "dot" || type == "pointset" || type == "measurement") continue;
     require(type == "polygon" || type == "spline" || type == "rectangle", "unknown annotation type \"{:.40}\"", type);
     std::multimap<double, Vertex> numbered;
@@ -93,8 +93,8 @@ std::vector<DrawnShape> asap_shapes(pugi::xml_node root) {
 std::string imagescope_group(pugi::xml_node layer) {
   std::string name = layer.attribute("Name").value();
   std::string attribute = layer.child("Attributes").child("Attribute").attribute("Name").value();
-  if (!plain_name(name).empty()) return name;
-  if (!attribute.empty() && plain_name(attribute) != "description") return attribute;
+  if (!folded(name).empty()) return name;
+  if (!attribute.empty() && folded(attribute) != "description") return attribute;
   return fmt::format("Layer {}", layer.attribute("Id").value());
 }
 
@@ -144,7 +144,7 @@ class GeoJsonReader {
       for (const auto& item : node) add(item, group);
       return;
     }
-    const std::string type = plain_name(node.at("type").get<std::string>());
+    const std::string type = folded(node.at("type").get<std::string>());
     if (type == "featurecollection") return add(node.at("features"), group);
     if (type == "geometrycollection") return add(node.at("geometries"), group);
     if (type == "feature") return add(node.at("geometry"), feature_group(node));
@@ -193,7 +193,7 @@ class GeoJsonReader {
 std::vector<DrawnShape> read_shapes(const std::filesystem::path& path, Point bounds_offset) {
   std::string text = read_whole(path, kMaxAnnotationBytes);
   try {
-    if (plain_name(path.extension().string()) == ".xml") return xml_shapes(text);
+    if (folded(path.extension().string()) == ".xml") return xml_shapes(text);
     check_json_nesting(text);
     GeoJsonReader reader(bounds_offset);
     reader.add(nlohmann::json::parse(text), kNoGroup);

@@ -11,11 +11,21 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/annotation_formats.h"
-#include "milgrad/tools/slide/slide.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
+
+constexpr int64_t kMaxCrossings = 20'000;
+constexpr int64_t kMaxNearPairs = 2'000'000, kNearPairsAnEdge = 50;
+
+struct DrawnEdge {
+  bool separates(const DrawnEdge& other) const {
+    const auto side = [&](Vertex at) { return (to.x - from.x) * (at.y - from.y) - (to.y - from.y) * (at.x - from.x); };
+    return side(other.from) * side(other.to) < 0;
+  }
+  Vertex from, to;
+};
 
 // The few polygon operations that annotations need, with ownership and errors in C++'s terms.
 class Geos {
@@ -38,6 +48,45 @@ class Geos {
   ~Geos() {
     GEOSMakeValidParams_destroy_r(context_, repair_);
     GEOS_finish_r(context_);
+  }
+
+  // GEOS's time and memory grow with the crossings, of which n edges can have n², and with the pairs that it must test.
+  void refuse_tangles(const std::vector<DrawnShape>& shapes) {
+    std::vector<DrawnEdge> edges;
+    for (const DrawnShape& shape : shapes) {
+      for (const Outline& outline : shape.outlines) {
+        for (size_t i = 0; i < outline.size(); ++i) {
+          if (const Vertex next = outline[(i + 1) % outline.size()]; next != outline[i])
+            edges.push_back({outline[i], next});
+        }
+      }
+    }
+    const auto line_of = [&](const DrawnEdge& edge) {
+      const std::array ends{edge.from.x, edge.from.y, edge.to.x, edge.to.y};
+      return own(GEOSGeom_createLineString_r(context_, GEOSCoordSeq_copyFromBuffer_r(context_, ends.data(), 2, 0, 0)));
+    };
+    const auto destroy = [&](GEOSSTRtree* tree) { GEOSSTRtree_destroy_r(context_, tree); };
+    const std::unique_ptr<GEOSSTRtree, decltype(destroy)> tree(GEOSSTRtree_create_r(context_, 10), destroy);
+    for (DrawnEdge& edge : edges) GEOSSTRtree_insert_r(context_, tree.get(), line_of(edge).get(), &edge);
+    struct Tally {
+      const DrawnEdge* edge = nullptr;
+      int64_t near = 0, crossings = 0;
+    } tally;
+    const auto meet = [](void* item, void* state) {
+      const auto* other = static_cast<const DrawnEdge*>(item);
+      auto& [edge, near, crossings] = *static_cast<Tally*>(state);
+      near += other < edge;
+      crossings += other < edge && edge->separates(*other) && other->separates(*edge);
+    };
+    const int64_t most_near = kMaxNearPairs + kNearPairsAnEdge * std::ssize(edges);
+    for (const DrawnEdge& edge : edges) {
+      tally.edge = &edge;
+      GEOSSTRtree_query_r(context_, tree.get(), line_of(edge).get(), meet, &tally);
+      require(tally.crossings <= kMaxCrossings, "{}: its outlines are over the limit of {} crossings", file_,
+              kMaxCrossings);
+      require(tally.near <= most_near,
+              "{}: its outlines are over the limit of {} pairs of edges that run close together", file_, most_near);
+    }
   }
 
   Area area_of(const DrawnShape& shape) {
@@ -114,11 +163,23 @@ void require_known_groups(const std::filesystem::path& path, const std::vector<D
       path.string(), fmt::join(unknown, ", "), fmt::join(found, ", "));
 }
 
-std::string name_without_uuid(const std::string& name) {
-  const size_t dot = name.rfind('.');
-  const bool uuid = dot != std::string::npos && name.size() - dot == 37 &&
-                    name.find_first_not_of("0123456789abcdefABCDEF-", dot + 1) == std::string::npos;
-  return uuid ? name.substr(0, dot) : name;
+std::vector<std::filesystem::path> annotation_files(const std::filesystem::path& folder) {
+  require(is_directory(folder), "{}: no such folder of annotations", folder.string());
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string extension = folded(entry.path().extension().string());
+    const bool hidden = entry.path().filename().string().starts_with('.');
+    if (!hidden && (extension == ".xml" || extension == ".geojson" || extension == ".json")) files.push_back(entry);
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+// QuPath's export scripts keep the slide's own extension.
+std::vector<std::string> annotated_ids(const std::vector<std::filesystem::path>& files) {
+  std::vector<std::string> ids(files.size());
+  std::ranges::transform(files, ids.begin(), [](const auto& file) { return slide_id_of(file.stem()); });
+  return ids;
 }
 
 }  // namespace
@@ -130,33 +191,34 @@ GroupRoles::GroupRoles(const std::vector<std::string>& assignments) {
       {"inside", GroupRole::kInside}, {"cutout", GroupRole::kCutOut}, {"ignore", GroupRole::kIgnore}};
   for (const std::string& assignment : assignments) {
     const size_t equals = assignment.rfind('=');
-    const auto role = equals == std::string::npos ? words.end() : words.find(plain_name(assignment.substr(equals + 1)));
+    const auto role = equals == std::string::npos ? words.end() : words.find(folded(assignment.substr(equals + 1)));
     if (role == words.end()) {
       fail<UsageError>("--group \"{}\" should be NAME=inside, NAME=cutout or NAME=ignore", assignment);
     }
-    roles_[plain_name(assignment.substr(0, equals))] = role->second;
+    roles_[folded(assignment.substr(0, equals))] = role->second;
   }
 }
 
 std::optional<GroupRole> GroupRoles::find(const std::string& group) const {
-  for (const std::string& name : {plain_name(group), std::string("*")}) {
+  for (const std::string& name : {folded(group), std::string("*")}) {
     if (const auto role = roles_.find(name); role != roles_.end()) return role->second;
   }
   return std::nullopt;
 }
 
 Region read_region(const std::filesystem::path& path, const GroupRoles& roles, Point bounds_offset) {
-  const std::vector<DrawnShape> shapes = read_shapes(path, bounds_offset);
+  std::vector<DrawnShape> shapes = read_shapes(path, bounds_offset);
   require_known_groups(path, shapes, roles);
+  std::erase_if(shapes, [&](const DrawnShape& shape) { return roles.find(shape.group) == GroupRole::kIgnore; });
 
   Geos geos(path);
+  geos.refuse_tangles(shapes);
   struct Group {
     std::vector<Geos::Area> drawn, holes;
   };
   std::map<std::string, Group> groups;
   for (const DrawnShape& shape : shapes) {
-    if (roles.find(shape.group) == GroupRole::kIgnore) continue;
-    Group& group = groups[plain_name(shape.group)];
+    Group& group = groups[folded(shape.group)];
     (shape.negative ? group.holes : group.drawn).push_back(geos.area_of(shape));
   }
   std::vector<Geos::Area> inside, cut_out;
@@ -172,33 +234,16 @@ Region read_region(const std::filesystem::path& path, const GroupRoles& roles, P
   return geos.region_of(geos.subtract(geos.unite(std::move(inside)), std::move(cut_out)));
 }
 
-AnnotationFolder::AnnotationFolder(const std::filesystem::path& folder) {
-  require(std::filesystem::is_directory(folder), "{}: no such folder of annotations", folder.string());
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string extension = plain_name(entry.path().extension().string());
-    const bool hidden = entry.path().filename().string().starts_with('.');
-    if (!hidden && (extension == ".xml" || extension == ".geojson" || extension == ".json")) files_.push_back(entry);
-  }
-  std::ranges::sort(files_);
-  for (const std::filesystem::path& file : files_) {
-    // QuPath's export scripts keep the slide's own extension.
-    const std::string name = has_slide_extension(file.stem()) ? file.stem().stem() : file.stem();
-    by_name_.emplace(name, file);
-    by_name_without_uuid_.emplace(name_without_uuid(name), file);
-  }
-}
+AnnotationFolder::AnnotationFolder(const std::filesystem::path& folder)
+    : files_(annotation_files(folder)), index_(folder, annotated_ids(files_)) {}
 
 std::optional<std::filesystem::path> AnnotationFolder::find(const std::string& slide_id) const {
-  for (const auto& [first, last] : {by_name_.equal_range(slide_id), by_name_without_uuid_.equal_range(slide_id),
-                                    by_name_.equal_range(name_without_uuid(slide_id))}) {
-    if (first == last) continue;
-    if (const auto second = std::next(first); second != last) {
-      fail("slide {} has two annotation files, {} and {}; remove one", slide_id, first->second.string(),
-           second->second.string());
-    }
-    return first->second;
+  const std::vector<size_t> found = index_.find(slide_id);
+  if (found.size() > 1) {
+    fail("slide {} has two annotation files, {} and {}; remove one", slide_id, files_[found[0]].string(),
+         files_[found[1]].string());
   }
-  return std::nullopt;
+  return found.empty() ? std::nullopt : std::optional(files_[found[0]]);
 }
 
 }  // namespace milgrad

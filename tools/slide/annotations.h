@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "milgrad/tools/slide/ids.h"
 #include "milgrad/tools/slide/region.h"
 
 namespace milgrad {
 
 enum class GroupRole { kInside, kCutOut, kIgnore };
 
-// What each annotation group means. Names match whatever their case and surrounding spaces.
+// What each annotation group means. Names match whatever their case and spaces.
 class GroupRoles {
  public:
   // Camelyon's and QuPath's usual names, then the user's `NAME=inside|cutout|ignore`. The name `*` is every other
@@ -33,13 +34,13 @@ class AnnotationFolder {
  public:
   explicit AnnotationFolder(const std::filesystem::path& folder);
 
-  // Matches the id exactly, then without a final `.<UUID>` on either side. Two matches are an error.
+  // Matches as IdIndex does. Two files for one slide are an error.
   std::optional<std::filesystem::path> find(const std::string& slide_id) const;
   const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:
   std::vector<std::filesystem::path> files_;
-  std::multimap<std::string, std::filesystem::path> by_name_, by_name_without_uuid_;
+  IdIndex index_;
 };
 
 }  // namespace milgrad

@@ -165,10 +165,4 @@ void Slide::read_bytes(uint64_t offset, std::span<uint8_t> out) const {
   if (count != std::ssize(out)) throw Error(count < 0 ? std::strerror(errno) : "the file is cut short");
 }
 
-bool has_slide_extension(const std::filesystem::path& path) {
-  constexpr std::array<std::string_view, 13> kExtensions{".svs", ".avs", ".tif", ".tiff", ".ndpi", ".mrxs",   ".scn",
-                                                         ".bif", ".vms", ".vmu", ".dcm",  ".czi",  ".svslide"};
-  return std::ranges::count(kExtensions, plain_name(path.extension().string())) > 0;
-}
-
 }  // namespace milgrad

@@ -64,7 +64,4 @@ class Slide {
   Rgb background_ = kWhite;
 };
 
-// Whether the extension is that of a format OpenSlide reads.
-bool has_slide_extension(const std::filesystem::path& path);
-
 }  // namespace milgrad

@@ -29,7 +29,7 @@ std::optional<Point> position_in(const std::string& name) {
 
 // The published archives unpack to CRC_DX_TRAIN and the like.
 std::string set_named(const std::string& folder) {
-  const std::string name = plain_name(folder);
+  const std::string name = folded(folder);
   for (const std::string set : {"train", "test"}) {
     if (name == set || name.ends_with("_" + set)) return set;
   }
@@ -64,7 +64,7 @@ std::vector<TileFile> list_tiles(const std::filesystem::path& folder) {
   std::vector<std::string> folders{fs::canonical(folder).filename()};
   for (fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink), end;
        entry != end; ++entry) {
-    const std::string name = entry->path().filename(), extension = plain_name(entry->path().extension().string());
+    const std::string name = entry->path().filename(), extension = folded(entry->path().extension().string());
     folders.resize(entry.depth() + 1);
     if (name.starts_with('.') || name == "__MACOSX") {
       entry.disable_recursion_pending();

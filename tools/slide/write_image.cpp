@@ -45,7 +45,7 @@ std::string encode_png(const Image& image) {
 }  // namespace
 
 void write_image(const std::filesystem::path& path, const Image& image) {
-  if (plain_name(path.extension().string()) == ".png") return write_whole(path, encode_png(image));
+  if (folded(path.extension().string()) == ".png") return write_whole(path, encode_png(image));
   const std::vector<uint8_t> jpeg = encode_jpeg(image, 90);
   write_whole(path, std::string(jpeg.begin(), jpeg.end()));
 }

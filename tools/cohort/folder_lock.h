@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "milgrad/tools/cohort/settings.h"
+#include "milgrad/weights/lock_file.h"
+
+namespace milgrad {
+
+// Creates an output folder and keeps other jobs out of it, or fails at once if one is there. Jobs that take different
+// `parts` of the work, such as folds or shards, can share a folder if their `settings` are equal.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder, const Settings& settings = {},
+                      const std::vector<int>& parts = {});
+
+ private:
+  LockFile file_;
+};
+
+}  // namespace milgrad
