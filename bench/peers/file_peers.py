@@ -25,7 +25,7 @@ def load_features(setting: Setting) -> Iterator[Timed]:
     """From the page cache into memory that is there already. Only our side also looks for NaN."""
     path, values = setting.work / "bag.h5", np.random.default_rng(1).random((10_000, 1024), np.float32)
     with h5py.File(path, "w") as file:
-        file["features"] = values
+        file.create_dataset("features", data=values, chunks=(64, 1024), maxshape=(None, 1024))  # As milgrad writes it.
 
     def load() -> None:
         with h5py.File(path) as file:

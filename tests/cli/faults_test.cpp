@@ -1,4 +1,5 @@
 // Kills, full disks, too little memory, and two jobs in one folder.
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 

@@ -1,6 +1,7 @@
 #include "milgrad/tools/cohort/patch_files.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/feature_file.h"

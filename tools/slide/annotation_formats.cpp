@@ -1,6 +1,7 @@
 #include "milgrad/tools/slide/annotation_formats.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>

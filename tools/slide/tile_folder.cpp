@@ -1,6 +1,7 @@
 #include "milgrad/tools/slide/tile_folder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
