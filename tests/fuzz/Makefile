@@ -7,7 +7,7 @@ OUT := build/fuzz
 TARGETS := safetensors pickle xlsx csv annotations
 LIBRARIES := fmt libzip pugixml geos libutf8proc
 
-PARSERS := $(addprefix weights/,load lock_file mapped_file hub names pickle pytorch safetensors state_dict whole_file zip_file) \
+PARSERS := $(basename $(wildcard weights/*.cpp)) \
            $(addprefix tools/slide/,annotation_formats annotations ids mask region text) \
            $(addprefix tools/cohort/,classes cohort csv inputs label_rows table xlsx)
 TESTS := tests/weights/containers_test tests/slide/annotations_test tests/cohort/labels_test
