@@ -20,6 +20,7 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libtiff
+  - libutf8proc
   - libzip
   - nlohmann_json
   - openslide >=4

@@ -13,7 +13,7 @@ PARSERS := $(basename $(wildcard weights/*.cpp)) \
 TESTS := tests/weights/containers_test tests/slide/annotations_test tests/cohort/labels_test
 FLAGS := -std=c++20 -gline-tables-only -MMD -I$(OUT)/include -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all \
          -fsanitize=address,undefined
-LINK := $(shell pkg-config --libs $(LIBRARIES) libcurl) -lcsv
+LINK := $(shell pkg-config --libs $(LIBRARIES) libcurl)
 
 .PHONY: all tests $(TARGETS)
 .SECONDARY:

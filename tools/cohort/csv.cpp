@@ -1,9 +1,8 @@
-#include <iconv.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <iterator>
+#include <locale>
 #include <map>
 #include <utility>
 
@@ -82,15 +81,18 @@ char likeliest_separator(const std::string& source, std::string_view text) {
 }
 
 std::string from_utf16(const std::string& source, std::string_view text) {
-  std::string converted(text.size() / 2 * 3, '\0');
-  char *in = const_cast<char*>(text.data()), *out = converted.data();
-  size_t unread = text.size(), room = converted.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &unread, &out, &room);
-  iconv_close(converter);
-  require(unread == 0, "{}: cannot be read as UTF-16; save it as CSV UTF-8 or .xlsx", source);
-  converted.resize(converted.size() - room);
-  return converted;
+  const size_t high = text.starts_with("\xfe") ? 0 : 1;
+  std::u16string units(text.size() / 2, 0);
+  for (size_t i = 0; i < units.size(); ++i)
+    units[i] = uint8_t(text[2 * i + high]) << 8 | uint8_t(text[2 * i + 1 - high]);
+  std::u8string converted(3 * units.size(), 0);
+  std::mbstate_t state{};
+  const char16_t *end = units.data() + units.size(), *read = nullptr;
+  char8_t* written = nullptr;
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, units.data(), end, read, converted.data(), converted.data() + converted.size(), written);
+  require(read == end && text.size() % 2 == 0, "{}: cannot be read as UTF-16; save it as CSV UTF-8 or .xlsx", source);
+  return {converted.data(), written};
 }
 
 }  // namespace
