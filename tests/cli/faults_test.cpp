@@ -23,10 +23,19 @@ class Faults : public JobTest {
     return files;
   }
 
+  // In the same folder as the broken runs, since reports show the command.
+  Settings unbroken_run(const std::string& command) const {
+    EXPECT_TRUE(ends(0, command + " --out out"));
+    Settings files = files_in("out");
+    remove_all(here_ / "out");
+    return files;
+  }
+
+  // The contact sheet shows the slides that failed, too.
   void expect_whole_files_only(const std::string& folder, const Settings& whole) const {
     create_directories(here_ / folder);
     for (const auto& [name, print] : files_in(folder)) {
-      if (name.ends_with(".partial") || name.starts_with(".scored/")) continue;
+      if (name.ends_with(".partial") || name.starts_with(".scored/") || name == "tissue.html") continue;
       EXPECT_EQ(print, setting(whole, name)) << name;
     }
   }
@@ -34,9 +43,8 @@ class Faults : public JobTest {
   // Each kill comes at a random share of an unbroken run's time, and is followed by a run to the end.
   void kill_and_resume(const std::string& command, int kills) const {
     const auto start = std::chrono::steady_clock::now();
-    ASSERT_TRUE(ends(0, command + " --out whole"));
+    const Settings whole = unbroken_run(command);
     double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    const Settings whole = files_in("whole");
     Random random(1);
     std::string progress;
     for (int killed = 0; killed < kills;) {
@@ -60,8 +68,7 @@ class Faults : public JobTest {
 
   // A limit on a file's size fails a write in its middle, as a full disk does.
   void fill_disk_and_resume(const std::string& command, int room) const {
-    ASSERT_TRUE(ends(0, command + " --out whole"));
-    const Settings whole = files_in("whole");
+    const Settings whole = unbroken_run(command);
     EXPECT_TRUE(ends_with_code(run_in(here_, command + " --out out", fmt::format("prlimit --fsize={}", room)), 1,
                                ": cannot write: File too large"));
     expect_whole_files_only("out", whole);
@@ -107,8 +114,9 @@ TEST_F(Faults, PredictKeepsTheSlidesThatItHasScored) {
   ASSERT_TRUE(ends(1, predict + "out", "1 done, 1 failed"));
   write_whole(here_ / "in/b.tiff", content_of(here_ / "job/slides/slide_002.tiff"));
   ASSERT_TRUE(ends(0, predict + "out", "1 done, 1 kept"));
-  ASSERT_TRUE(ends(0, predict + "whole", "2 done"));
-  EXPECT_EQ(files_in("out"), files_in("whole"));
+  const Settings resumed = files_in("out");
+  ASSERT_TRUE(ends(0, predict + "out", "2 done"));
+  EXPECT_EQ(files_in("out"), resumed);
 }
 
 TEST_F(Faults, ASecondJobInAFolderIsRefused) {

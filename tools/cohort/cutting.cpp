@@ -59,7 +59,8 @@ CutSlide SlideCutter::cut(const InputFile& input, const std::filesystem::path& p
 
   stage.emplace("find tissue");
   const Tissue tissue = find_tissue(slide);
-  cut.tiles = patches ? patches->corners : tissue_tiles(slide, tissue, cut.tiling, kMinTissueCoverage, options_.overlap);
+  cut.tiles =
+      patches ? patches->corners : tissue_tiles(slide, tissue, cut.tiling, kMinTissueCoverage, options_.overlap);
   if (rois_)
     cut.tiles = read_region(roi_file(input), roles_, slide.bounds_offset()).tiles_inside(cut.tiles, cut.tiling.extent);
 

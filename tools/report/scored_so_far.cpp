@@ -1,6 +1,7 @@
 #include "milgrad/tools/report/scored_so_far.h"
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/slide/annotations.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -25,8 +26,11 @@ ScoredSoFar::ScoredSoFar(const PredictOptions& options, const Settings& settings
                      cutting.tiling.level.value_or(-1), cutting.tiling.size.value_or(0),
                      cutting.scale.slide_mpp.value_or(0));
   for (const std::string& group : cutting.groups) job += group + "\n";
-  if (!cutting.roi.empty()) {
-    const AnnotationFolder regions(cutting.roi);
+  job += fmt::format("{} {}\n", options.maps.overlap, options.maps.page_pixels);
+  for (const std::filesystem::path& folder : {cutting.roi, options.maps.annotations}) {
+    job += "\n";
+    if (folder.empty()) continue;
+    const AnnotationFolder regions(folder);
     for (const std::filesystem::path& file : regions.files()) job += file_stamp(file);
   }
   job_ = digest(job);
