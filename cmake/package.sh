@@ -36,5 +36,5 @@ Description: attention-based multiple-instance learning on whole-slide images
  The milgrad program, its C library, and its C++ libraries with their CMake package.
 END
 echo 'activate-noawait ldconfig' >deb/DEBIAN/triggers
-dpkg-deb --root-owner-group --build deb "$out" >/dev/null
+dpkg-deb -Zgzip --root-owner-group --build deb "$out" >/dev/null
 du -h "$out"/*

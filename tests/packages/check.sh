@@ -35,7 +35,7 @@ minimal_debian() {
   cd debian/work
 }
 in_debian() {
-  XDG_CACHE_HOME=/work/cache unshare --mount --mount-proc="$work/debian/proc" --root="$work/debian" --wd=/work "$@"
+  XDG_CACHE_HOME=/work/cache unshare --mount-proc --root="$work/debian" --wd=/work "$@"
 }
 no_tools_in_debian() { in_debian sh -c '! command -v cc && ! command -v python3'; }
 
