@@ -1,6 +1,6 @@
 #include "milgrad/weights/state_dict.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

@@ -1,6 +1,6 @@
 #include "milgrad/bench/ladders/ladder.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "milgrad/kernels/error.h"
 
