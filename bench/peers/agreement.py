@@ -141,12 +141,14 @@ def tile_net_problem(contrast: str, rgb: Tensor, steps: int) -> Problem:
     """VGG19 on two bags or, with the contrast "none", the ResNet18 baseline."""
     torch.manual_seed(1)
     baseline = contrast == "none"
+    # At 0.001, seeded VGG19 is unstable on one repeated batch: PyTorch's own float32 ends 5 % from its float64.
+    rate = 1e-3 if baseline else 1e-4
     return Problem(
         twins.ResNetBaseline() if baseline else twins.VggAttention(contrast),
         {"rgb": rgb, "labels": torch.arange(len(rgb) if baseline else 2) % 2},
         lambda model, inputs, _: model(inputs["rgb"], inputs["labels"]),
-        lambda model: torch.optim.SGD(model.parameters(), lr=1e-3, weight_decay=1e-4),
+        lambda model: torch.optim.SGD(model.parameters(), lr=rate, weight_decay=1e-4),
         "tile-net",
-        {"backbone": "resnet18" if baseline else "vgg19", "contrast": contrast},
+        {"backbone": "resnet18" if baseline else "vgg19", "contrast": contrast, "rate": str(rate)},
         steps,
     )

@@ -147,7 +147,7 @@ void tile_net_steps(Job& job) {
   const std::map<std::string, Contrast> forms{
       {"none", Contrast::kNone}, {"bags", Contrast::kBags}, {"pairs", Contrast::kPairs}};
   const TileNetLoss loss{named(forms, contrast)};
-  take_steps(job, model.parameters(), sgd(1e-3, 1e-4),
+  take_steps(job, model.parameters(), sgd(std::stod(job.text("rate")), 1e-4),
              [&](int, Noise& noise) { return loss(model.forward(rgb, labels.size(), noise), labels); });
 }
 

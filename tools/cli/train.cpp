@@ -14,7 +14,7 @@ int train_command(CommandLine& line, const Monitor& monitor) {
   line.option("--features", &clam.features, "A folder of feature files, to train a head on");
   add_tile_folder_options(line, inputs);
   line.option("--recipe", &options.recipe,
-              "clam-sb, clam-mb, abmil, clam-mixed or ms-clam [clam-sb; with --annotations, clam-mixed]. "
+              "clam-sb, clam-mb, abmil, clam-mixed or ms-clam [clam-sb; with --annotations, ms-clam]. "
               "From pixels: attention-contrastive, attention or tile-baseline [the first]");
   add_label_options(line, options.labels, mapping);
   add_training_options(line, options);

@@ -27,7 +27,7 @@ ClamRecipe parse_clam_recipe(const std::string& name) {
 // Also fills in what `options` left to the recipe.
 ClamTraining choose_training(TrainOptions& options, const ClamRunOptions& clam) {
   const bool annotated = !clam.annotations.folder.empty();
-  if (options.recipe.empty()) options.recipe = annotated ? "clam-mixed" : "clam-sb";
+  if (options.recipe.empty()) options.recipe = clam.phase_one_only ? "clam-mixed" : annotated ? "ms-clam" : "clam-sb";
   ClamTraining training = ClamTraining::of(parse_clam_recipe(options.recipe), options.as_published);
   const auto refuse = [](bool wrong, const char* why) {
     if (wrong) fail<UsageError>("{}", why);
