@@ -54,6 +54,26 @@ TEST(Clam, EachLossLabelsTheTilesThatItsPaperSays) {
               0.5 * tumor + 0.5 * svm_of(scores, 1, {{0, 0}, {1, 1}, {2, 0}, {3, 0}, {4, 1}}), 1e-6);
 }
 
+TEST(Clam, ALargeBagScoredInPartsEqualsTheWhole) {
+  const Device device = Device::reference();
+  const Tensor features =
+      concat({random_tensor(device, {16'000, 16}, 1), 5 * random_tensor(device, {1'001, 16}, 2)}, 0);
+  for (const bool multi_branch : {false, true}) {
+    const Clam model(device, small_clam(3, multi_branch), 1);
+    Noise none;
+    const std::vector<double> logits = model.forward(features, none).logits.values();
+    const BagScores scores = model.score(features);
+    ASSERT_EQ(scores.evidence.size(), 3 * 17'001);
+    for (int c = 0; c < 3; ++c) {
+      double evidence = 0;  // A new model has no bias.
+      for (size_t i = c; i < scores.evidence.size(); i += 3) evidence += scores.evidence[i];
+      EXPECT_NEAR(scores.logits[c], logits[c], 1e-6);
+      EXPECT_NEAR(evidence, logits[c], 1e-6);
+      EXPECT_NEAR(std::log(scores.probabilities[c] / scores.probabilities[0]), logits[c] - logits[0], 1e-6);
+    }
+  }
+}
+
 TEST(Clam, MsClamFillsItsNegativesFromTheNormalSlide) {
   const Device device = Device::reference();
   const Clam model(device, small_clam(2, false), 1);
