@@ -1,6 +1,7 @@
 #include "milgrad/tools/report/map_writer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
@@ -77,7 +78,8 @@ void MapWriter::write(const std::filesystem::path& folder, const std::string& sl
       slide.emplace(path);
       const Point size{slide->width(), slide->height()};
       require(layout.slide_size == size || layout.slide_size == Point{}, "{}: has another size", path.string());
-      overview = read_thumbnail(*slide, std::min<int64_t>(page_pixels_, std::max(size.x, size.y)));
+      // A power of two is usually a stored level, or one that the JPEG decoder shrinks for nothing.
+      overview = read_overview(*slide, std::bit_ceil<uint64_t>((std::max(size.x, size.y) - 1) / page_pixels_ + 1));
       layout.slide_size = size;
       if (layout.slide_mpp == 0 && slide->has_mpp()) layout.slide_mpp = slide->mpp();
     }
