@@ -60,7 +60,7 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
                                  .model = out / "run",
                                  .out = out / "predictions",
                                  .predictor = {.compute = line.compute()},
-                                 .maps = {.annotations = data / "annotations"},
+                                 .maps = {.annotations = data / "annotations", .page_pixels = 4096},
                                  .overwrite = true},
                                 monitor);
   fmt::print("\n{}\nThe slides are generated and easy, so these figures say nothing about real tissue.\n",

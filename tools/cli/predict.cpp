@@ -18,7 +18,7 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   line.option("--annotations", &options.maps.annotations, "A folder of outlines to show on the slides");
   line.option("--slides", &options.maps.slides, "The folder of the feature files' slides, if they don't name it");
   line.option("--overlap", &options.maps.overlap, "2 or 4: finer maps, from 4 or 16 times as many tiles");
-  line.option("--page-pixels", &options.maps.page_pixels, "The longer side of the slide's picture");
+  line.option("--page-pixels", &options.maps.page_pixels, "The most along the slide's picture: 4096 zooms in further");
   line.group("Slides");
   add_encoder_options(line, options.predictor.encoder);
   add_cutting_options(line, options.predictor.cutting);

@@ -35,7 +35,7 @@ void write_figures(const std::filesystem::path& folder, const SlidePage& page) {
 MapWriter::MapWriter(const MapOptions& options, const std::vector<std::string>& groups, const ModelInfo& model,
                      const Monitor& monitor)
     : page_pixels_(options.page_pixels), roles_(groups), model_(model), monitor_(monitor) {
-  if (page_pixels_ < 640 || page_pixels_ > 8192) fail<UsageError>("--page-pixels must be from 640 to 8192");
+  if (page_pixels_ < 1280 || page_pixels_ > 8192) fail<UsageError>("--page-pixels must be from 1280 to 8192");
   if (!options.annotations.empty()) annotations_.emplace(options.annotations);
   if (options.slides.empty()) return;
   slides_ = list_inputs({options.slides}, InputKind::kSlide);

@@ -9,7 +9,7 @@ struct MapOptions {
   std::filesystem::path slides;       // Optional: where the slides of feature files are now.
   std::filesystem::path annotations;  // Optional: outlines to show.
   int overlap = 1;                    // 2 or 4: maps come from tiles that are so many times closer together.
-  int page_pixels = 1600;             // The longer side of the slide's picture in its page.
+  int page_pixels = 1280;             // The most, along the longer side of the slide's picture in its page.
 };
 
 // Writes all that there is to look at of a slide: its page, its pictures and its exports.
