@@ -71,8 +71,10 @@ class JobTest : public ProgramTest {
       Ending extracted = run_in(shared, "extract job/slides --out job/features --threads 3" + kEncoderOptions);
       return extracted.code != 0
                  ? extracted
-                 : run_in(shared,
-                          kTrainCommand + "--features job/features --annotations job/annotations --out job/run");
+                 : run_in(
+                       shared,
+                       kTrainCommand +
+                           "--features job/features --annotations job/annotations --recipe clam-mixed --out job/run");
     }();
     ASSERT_TRUE(ends_with_code(made, 0, "positive class: tumor"));
     std::filesystem::create_directory_symlink(shared / "job", here_ / "job");

@@ -6,7 +6,8 @@ namespace milgrad {
 namespace {
 
 using Train = JobTest;
-const std::string kAsTheJob = kTrainCommand + "--features job/features --annotations job/annotations ";
+const std::string kAsTheJob =
+    kTrainCommand + "--features job/features --annotations job/annotations --recipe clam-mixed ";
 
 TEST_F(Train, LearnsTheSlidesAndFindsTheTumour) {
   const MetricsFile metrics(here_ / "job/run/metrics.json");
