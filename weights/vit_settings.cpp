@@ -51,7 +51,8 @@ VitSettings transformers_settings(const Config& model, const Config& images) {
 // timm's architectures imply their heads by their width.
 VitSettings timm_settings(const Config& model, int64_t width) {
   const std::string architecture = model.at("architecture");
-  const Config arguments = model.value("model_args", Config::object()), images = model.at("pretrained_cfg");
+  const Config arguments = model.value("model_args", Config::object());
+  const Config& images = model.at("pretrained_cfg");
   const std::string pool = arguments.value("global_pool", model.value("global_pool", "token"));
   require(architecture.starts_with("vit_"), "the architecture '{}' is not supported", architecture);
   require(pool == "token" || pool.empty(), "the pooling '{}' is not supported", pool);
