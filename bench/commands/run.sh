@@ -71,7 +71,7 @@ bags="$tiles × 1024"
 train "50 steps, bags of $bags" 1 wide1024
 predict "one bag of $bags" 1 wide1024 bag0.h5
 predict "one bag of $bags, no maps" 2 wide1024 bag0.h5 --no-maps
-train "both phases of clam-mixed, bags of $bags" 2 wide1024 --annotations wide1024/annotations
+train "both phases of clam-mixed, bags of $bags" 2 wide1024 --recipe clam-mixed --annotations wide1024/annotations
 generate bags huge 1 $((10 * tiles)) 1024
 row "one bag of $((10 * tiles)) × 1024" 2 predict huge/features --model wide1024/run --out huge/predictions --overwrite
 predict "13 bags of $bags" 2 wide1024 ""

@@ -16,7 +16,7 @@ main_job() {
   "$@" doctor
   "$@" demo --out demo
   "$@" weights pack demo/untrained/run --out packed.safetensors
-  rm demo/untrained.safetensors
+  mv demo/untrained.safetensors encoder.safetensors # The packed model must not need it.
   "$@" predict demo/cohort/slides/slide_030.tiff --model packed.safetensors --out predictions
   grep '^slide_030,tumor,' predictions/predictions.csv
 }
@@ -104,7 +104,8 @@ END
     rm -r build
     ldd env/bin/milgrad | { ! grep -E '=> (/usr)?/lib' | grep -Ev 'lib(c|m|dl|rt|pthread|resolv)\.so'; }
     main_job env/bin/milgrad
-    env/bin/milgrad predict "$data/slides/camelyon-overview.dcm" --model packed.safetensors --slide-mpp 0.5 --out dicom
-    grep '^camelyon-overview,' dicom/predictions.csv ;;
+    env/bin/milgrad extract "$data/slides/camelyon-overview.dcm" --encoder resnet18 --weights encoder.safetensors \
+      --level 0 --tile-size 64 --out dicom
+    grep '^camelyon-overview,done,' dicom/status.csv ;;
   *) echo "There is no check named $1." >&2; exit 2 ;;
 esac
