@@ -1,1 +1,2 @@
 milgrad_library(engine PUBLIC milgrad_kernels)
+add_subdirectory(mpi)

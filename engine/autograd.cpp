@@ -11,6 +11,7 @@ namespace milgrad {
 namespace {
 
 thread_local bool recording = true;
+thread_local const GradientWatcher* last_op_watcher = nullptr;  // For recompute(), if it ends a watched pass.
 
 void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward) {
   static std::atomic<uint64_t> made = 0;
@@ -19,6 +20,20 @@ void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward)
   node.order = node.serial = ++made;
   node.inputs = std::move(inputs);
   node.backward = std::move(backward);
+}
+
+// How many ops read each tensor. An op without inputs is a recompute(), which may read any: those count under null.
+std::map<const Node*, int> count_readers(const Tensor& root) {
+  std::map<const Node*, int> readers;
+  for (std::vector<const Node*> unseen{&root.node()}; !unseen.empty();) {
+    const Node* node = unseen.back();
+    unseen.pop_back();
+    if (node->backward && node->inputs.empty()) ++readers[nullptr];
+    for (const Tensor& input : node->inputs) {
+      if (input && ++readers[&input.node()] == 1) unseen.push_back(&input.node());
+    }
+  }
+  return readers;
 }
 
 Tensor rows_of(const Tensor& x, int64_t first, int64_t limit) {
@@ -67,7 +82,7 @@ void add_grad(const Tensor& input, Tensor gradient) {
 }
 
 // A node always comes after its inputs, so its gradient is whole by the time that it is the latest left.
-void backward(const Tensor& root, Tensor seed) {
+void backward(const Tensor& root, Tensor seed, const GradientWatcher& watcher) {
   require(root.requires_grad(), "backward() was called on a tensor that depends on no parameter");
   const GradMode off(false);
   add_grad(root, seed ? std::move(seed) : Tensor::full(root.device(), root.shape(), 1));
@@ -78,11 +93,20 @@ void backward(const Tensor& root, Tensor seed) {
     pending.try_emplace({tensor.node().order, tensor.node().serial}, tensor);
   };
   visit(root);
+  std::map<const Node*, int> readers = watcher ? count_readers(root) : std::map<const Node*, int>();
   while (!pending.empty()) {
     const Tensor output = std::move(pending.extract(pending.begin()).mapped());
     Node& node = output.node();
     const Backward step = std::exchange(node.backward, nullptr);
+    last_op_watcher = pending.empty() ? &watcher : nullptr;
     if (node.grad) step(std::exchange(node.grad, {}), output);
+    if (watcher) {
+      if (node.inputs.empty()) --readers[nullptr];
+      for (const Tensor& input : node.inputs) {
+        if (input) --readers[&input.node()];
+      }
+      watcher([&](const Tensor& leaf) { return readers[nullptr] == 0 && readers[&leaf.node()] == 0; });
+    }
     for (const Tensor& input : std::exchange(node.inputs, {})) visit(input);
   }
 }
@@ -101,8 +125,10 @@ Tensor recompute(const std::function<Tensor(const Tensor&)>& network, const Tens
   if (!recording) return output;
   attach(output, {}, [=](const Tensor& gradient, const Tensor&) {
     const GradMode on(true);
+    const GradientWatcher none, &watcher = last_op_watcher != nullptr ? *last_op_watcher : none;
     for (int64_t first = 0; first < x.dim(0); first += chunk) {
-      backward(network(rows_of(x, first, chunk)), rows_of(gradient, first, chunk));
+      backward(network(rows_of(x, first, chunk)), rows_of(gradient, first, chunk),
+               first + chunk < x.dim(0) ? none : watcher);
     }
   });
   return output;

@@ -7,8 +7,12 @@ namespace milgrad {
 // Makes `output` a differentiable result of `inputs`, of which any may be empty. This is all that an op needs.
 Tensor record(Tensor output, std::vector<Tensor> inputs, Backward backward);
 
+// Called after each op of a backward pass, with a test of whether the pass will add no more to a leaf's gradient.
+using IsWhole = std::function<bool(const Tensor& leaf)>;
+using GradientWatcher = std::function<void(const IsWhole&)>;
+
 // Adds to the gradient of every leaf that `root` depends on, and frees the graph as it goes. The seed defaults to ones.
-void backward(const Tensor& root, Tensor seed = {});
+void backward(const Tensor& root, Tensor seed = {}, const GradientWatcher& watcher = {});
 
 // For backward closures. It does nothing for an input that needs no gradient.
 void add_grad(const Tensor& input, Tensor gradient);

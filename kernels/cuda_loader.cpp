@@ -5,11 +5,10 @@
 
 #include "milgrad/kernels/backend.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/kernels/module.h"
 
 namespace milgrad {
 namespace {
-
-constexpr const char* kCudaModule = "libmilgrad_cuda.so";
 
 using OpenCuda = Backend* (*)(int, Precision);
 
@@ -29,21 +28,25 @@ void* cuda_driver() { return dlopen("libcuda.so.1", RTLD_LAZY); }
 OpenCuda load_cuda_module() {
   // Checked first because it is quick, and the module is not.
   require(cuda_driver() != nullptr, "no NVIDIA driver is installed");
-  // A user's own program has no module beside it, and finds milgrad's through its run path.
-  const std::filesystem::path beside = own_file().parent_path().parent_path() / "lib" / kCudaModule;
-  void* module = dlopen(exists(beside) ? beside.c_str() : kCudaModule, RTLD_NOW);
-  if (module == nullptr) {
-    const std::string reason = dlerror();
-    require(!reason.starts_with(kCudaModule),
-            "this build has no CUDA module ({}): build it with the CUDA toolkit and cuDNN", beside.string());
-    fail("the CUDA module needs a library that is missing: {}", reason);
-  }
-  const auto open = reinterpret_cast<OpenCuda>(dlsym(module, "milgrad_open_cuda"));
-  require(open != nullptr, "{} is not milgrad's CUDA module", kCudaModule);
-  return open;
+  return reinterpret_cast<OpenCuda>(load_module("cuda", "the CUDA toolkit and cuDNN"));
 }
 
 }  // namespace
+
+void* load_module(const std::string& name, const std::string& needs, bool global_symbols) {
+  const std::string file = fmt::format("libmilgrad_{}.so", name);
+  // A user's own program has no module beside it, and finds milgrad's through its run path.
+  const std::filesystem::path beside = own_file().parent_path().parent_path() / "lib" / file;
+  void* module = dlopen(exists(beside) ? beside.c_str() : file.c_str(), RTLD_NOW | (global_symbols ? RTLD_GLOBAL : 0));
+  if (module == nullptr) {
+    const std::string reason = dlerror();
+    require(!reason.starts_with(file), "this build has no {}: build it with {}", beside.string(), needs);
+    fail("{} needs a library that is missing: {}", file, reason);
+  }
+  void* open = dlsym(module, ("milgrad_open_" + name).c_str());
+  require(open != nullptr, "{} is not milgrad's module", file);
+  return open;
+}
 
 std::shared_ptr<Backend> make_cuda_backend(int index, Precision precision) {
   return std::shared_ptr<Backend>(load_cuda_module()(index, precision));

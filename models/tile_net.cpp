@@ -58,9 +58,11 @@ Tensor TileNet::chunked_maps(const Tensor& rgb, int64_t chunk) const {
   return concat({first, trunk(rgb.view(others * height * width * 3, {chunk, height, width, 3}))}, 0);
 }
 
-TileNetOutput TileNet::embed(const Tensor& rgb, Noise& noise, int64_t chunk) const {
-  const Tensor maps =
-      noise.training() && uses_batch_statistics() ? pooled_maps(rgb, Statistics::kBatch) : chunked_maps(rgb, chunk);
+Tensor TileNet::maps(const Tensor& rgb, const Noise& noise, int64_t chunk) const {
+  return noise.training() && uses_batch_statistics() ? pooled_maps(rgb, Statistics::kBatch) : chunked_maps(rgb, chunk);
+}
+
+TileNetOutput TileNet::embed_maps(const Tensor& maps, Noise& noise) const {
   if (!config_.attention) return {.features = feature_ ? (*feature_)(to_storage(maps)) : maps};
   const int64_t late = feature_->weight.dim(1);
   return {.features = (*feature_)(to_storage(slice(maps, 1, 0, late))),

@@ -37,8 +37,14 @@ class TileNet {
     return classify(embed(rgb, noise, chunk), bags, noise);
   }
   // Its two halves: from pixels to features and scores, and from those to the rest.
-  TileNetOutput embed(const Tensor& rgb, Noise& noise, int64_t chunk = INT64_MAX) const;
+  TileNetOutput embed(const Tensor& rgb, Noise& noise, int64_t chunk = INT64_MAX) const {
+    return embed_maps(maps(rgb, noise, chunk), noise);
+  }
   TileNetOutput classify(TileNetOutput tiles, int64_t bags, Noise& noise) const;
+
+  // And those of embed(). The first is the backbone, which gives a row for each tile and does nearly all the work.
+  Tensor maps(const Tensor& rgb, const Noise& noise, int64_t chunk) const;
+  TileNetOutput embed_maps(const Tensor& maps, Noise& noise) const;
 
   // Only the ResNet baseline normalises by its batch, and so can't be run in chunks. Under attention a ResNet keeps its
   // running statistics, since a batch of a few patients' tiles would leak from bag to bag.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "milgrad/engine/optimizer.h"
+#include "milgrad/engine/sums.h"
 #include "milgrad/models/tile_bags.h"
 #include "milgrad/models/tile_net.h"
 
@@ -17,7 +18,8 @@ struct TileTraining {
   int epochs = 10;
   int patience = 10;
   uint64_t seed = 1;
-  int64_t chunk = INT64_MAX;  // See TileNet::forward.
+  int64_t chunk = INT64_MAX;     // See TileNet::forward.
+  std::shared_ptr<Ranks> ranks;  // The processes that share each step and all call fit(), if there are several.
 
   // `as_published` is what the authors' code did; see docs/end-to-end.md.
   static TileTraining of(TileRecipe recipe, const std::string& backbone, bool as_published = false);

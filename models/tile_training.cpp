@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
+#include "milgrad/engine/data_parallel.h"
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/ranking.h"
@@ -56,7 +58,15 @@ class TileTrainer {
         split_(split),
         hooks_(hooks),
         device_(net.parameters().device()),
-        optimizer_(net.parameters(), options.rule) {}
+        optimizer_(net.parameters(), options.rule) {
+    if (!options.ranks) return;
+    if (net.uses_batch_statistics()) {
+      fail<UsageError>(
+          "a ResNet's tile-baseline normalises by its whole batch, so ranks can't share its steps; give each process a "
+          "fold with --only-fold, or add --deep-head");
+    }
+    parallel_.emplace(options.ranks, net.parameters(), optimizer_);
+  }
 
   void resume(const StateDict& checkpoint) {
     require(checkpoint.metadata.contains("tuning"), "{}: this is not a checkpoint", checkpoint.source);
@@ -96,11 +106,16 @@ class TileTrainer {
     require(losses_.size() <= batches.size(), "the checkpoint is of other tiles");
     optimizer_.set_steps(history_.size() * batches.size() + losses_.size());
     const int64_t full = batches[0].tiles.size(), tiles = full * (batches.size() - 1) + batches.back().tiles.size();
-    TileFeed feed(device_, source_, std::span(batches).subspan(losses_.size()));
+    std::vector<TileBatch> own(batches.begin() + losses_.size(), batches.end());
+    for (TileBatch& batch : own) {
+      if (parallel_) batch.tiles = parallel_->own(batch.tiles);
+    }
+    TileFeed feed(device_, source_, own);
     while (losses_.size() < batches.size()) {
-      const Tensor rgb = saving_on_failure([&] {
+      Tensor rgb;
+      saving_on_failure([&] {
         if (hooks_.progress) hooks_.progress(epoch(), false, full * std::ssize(losses_), tiles);
-        return feed.next();
+        rgb = feed.next();
       });
       losses_.push_back(step(rgb, batches[losses_.size()].labels));
     }
@@ -110,9 +125,11 @@ class TileTrainer {
     const Tensor labels = Tensor::empty(device_, {std::ssize(bag_labels)}, DType::kI32);
     device_.backend().upload(labels.buffer().data, bag_labels.data(), labels.bytes());
     Noise noise(Random(options_.seed).fork(1).bits(), optimizer_.clock());
-    const TileNetOutput output = net_.forward(rgb, labels.size(), noise, options_.chunk);
+    Tensor maps = net_.maps(rgb, noise, options_.chunk);
+    if (parallel_) maps = parallel_->join(maps, labels.size() * options_.bags.bag_size);
+    const TileNetOutput output = net_.classify(net_.embed_maps(std::exchange(maps, {}), noise), labels.size(), noise);
     const Tensor loss = options_.loss(output, labels);
-    backward(loss);
+    parallel_ ? parallel_->backward(loss) : backward(loss);
     optimizer_.step();
     const float value = loss.item();
     if (std::isfinite(value)) return value;
@@ -126,25 +143,58 @@ class TileTrainer {
   TileEpoch validate() {
     TileEpoch record{std::reduce(losses_.begin(), losses_.end()) / std::ssize(losses_), NAN, NAN};
     if (split_.validation.empty()) return record;
-    const std::vector<PatientScore> scores =
-        score_patients(net_, source_, split_.validation, options_.bags.bag_size, [&](int64_t done, int64_t tiles) {
-          if (hooks_.progress) saving_on_failure([&] { hooks_.progress(epoch(), true, done, tiles); });
-        });
-    std::tie(record.validation_loss, record.average_precision) = validation_figures(scores, split_.validation);
+    std::tie(record.validation_loss, record.average_precision) =
+        validation_figures(validation_scores(), split_.validation);
     return record;
   }
 
-  template <class Work>
-  std::invoke_result_t<Work> saving_on_failure(const Work& work) {
+  // Each rank scores its turn of the patients, and has zeros for the others until the sum.
+  std::vector<PatientScore> validation_scores() const {
+    const size_t first = parallel_ ? options_.ranks->rank() : 0, stride = parallel_ ? options_.ranks->size() : 1;
+    std::vector<TilePatient> own;
+    for (size_t i = first; i < split_.validation.size(); i += stride) own.push_back(split_.validation[i]);
+    std::vector<PatientScore> scores(split_.validation.size(), {std::vector<double>(net_.config().classes)});
+    bool scoring = true;  // A failure of the network itself must not replace a checkpoint.
+    std::exception_ptr stop;
+    const TileProgress progress = [&](int64_t done, int64_t tiles) {
+      scoring = false;
+      if (hooks_.progress) hooks_.progress(epoch(), true, done, tiles);
+      scoring = true;
+    };
+    on_every_rank([&] {
+      try {
+        size_t i = first;
+        for (PatientScore& score : score_patients(net_, source_, own, options_.bags.bag_size, progress))
+          scores[std::exchange(i, i + stride)] = std::move(score);
+      } catch (...) {
+        if (scoring) throw;
+        stop = std::current_exception();
+      }
+    });
+    saving_on_failure([&] {
+      if (stop) std::rethrow_exception(stop);
+    });
+    for (PatientScore& score : scores) {
+      if (parallel_) options_.ranks->sum(score.probabilities);
+    }
+    return scores;
+  }
+
+  void on_every_rank(const std::function<void()>& work) const {
+    parallel_ ? all_or_none(*options_.ranks, work) : work();
+  }
+
+  void saving_on_failure(const std::function<void()>& work) const {
     try {
-      return work();
+      on_every_rank(work);
     } catch (...) {
-      save();
+      on_every_rank([&] { save(); });  // The first rank to leave ends the job, so none may leave before this is done.
       throw;
     }
   }
 
   void save() const {
+    if (parallel_ && options_.ranks->rank() > 0) return;
     const profiler::Span stage("checkpoint");
     StateDict checkpoint = best_;
     store(net_.parameters(), checkpoint, "now.");
@@ -172,6 +222,7 @@ class TileTrainer {
   const TileHooks& hooks_;
   Device device_;
   Optimizer optimizer_;
+  std::optional<DataParallel> parallel_;
 
   std::vector<TileEpoch> history_;  // Of the finished epochs.
   std::vector<float> losses_;       // Of the finished steps of this one.

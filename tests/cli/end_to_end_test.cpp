@@ -38,8 +38,7 @@ TEST_F(EndToEnd, AnInterruptedRunEndsBitIdenticalAndPredictRepeatsItsScores) {
               "\"$@\" &\nwhile kill -0 $! && ! grep -q 'epoch 1:' .output; do sleep 0.01; done\nkill $!\nwait $!\n");
   ASSERT_TRUE(ends_with_code(run_in(here_, kBaseline + "--out broken --threads 1", "sh stop.sh"), 1, "interrupted"));
   EXPECT_TRUE(ends(2, kBaseline + "--out broken --macenko", "--macenko false instead of true"));
-  ASSERT_TRUE(ends(0, kBaseline + "--out broken --only-fold 1", "without --only-fold"));
-  ASSERT_TRUE(ends(0, kBaseline + "--out broken --threads 2"));
+  ASSERT_TRUE(ends(0, kBaseline + "--out broken --only-fold 1 --threads 2", "model: "));
   for (const std::string file : {"/model.safetensors", "/predictions.csv", "/history.csv", "/metrics.json"}) {
     EXPECT_TRUE(same_file("whole" + file, "broken" + file)) << file;
   }

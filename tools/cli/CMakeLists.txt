@@ -6,6 +6,8 @@ milgrad_warnings(milgrad)
 target_compile_options(milgrad PRIVATE -O1)  # Nothing here is hot, and CLI11 is slow to optimise.
 target_link_libraries(milgrad PRIVATE milgrad_report CLI11::CLI11)
 target_link_libraries(milgrad PRIVATE CURL::libcurl HDF5::HDF5 PkgConfig::SlideLibraries)  # `doctor` asks their versions.
-if(TARGET milgrad_cuda)
-  add_dependencies(milgrad milgrad_cuda)  # Loaded at run time, not linked.
-endif()
+foreach(module milgrad_cuda milgrad_mpi milgrad_nccl)
+  if(TARGET ${module})
+    add_dependencies(milgrad ${module})  # Loaded at run time, not linked.
+  endif()
+endforeach()

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "milgrad/engine/launcher.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/profile.h"
 #include "milgrad/weights/whole_file.h"
@@ -48,7 +49,7 @@ void CommandLine::parse(const std::string& example) {
   group("Every command");
   option("--device", &compute_.device, "auto, cpu, cuda or cuda:N");
   option("--precision", &compute_.precision, "auto, fp32, int16 (CPU), fp16 or bf16 (GPU)");
-  option("--threads", &threads, "CPU threads [all that this process may use]");
+  option("--threads", &threads, "CPU threads [the CPUs that the job was given]");
   option("--profile", &profile_, "Print the time of each stage and op, against this machine's ceilings");
   option("--trace", &trace_, "Write a timeline that Perfetto opens");
 
@@ -73,7 +74,7 @@ void CommandLine::parse(const std::string& example) {
   }
   for (size_t i = 0; i < options_.size(); ++i) options_[i].given = bound[i]->count() > 0;
   if (threads && (*threads < 1 || *threads > 1024)) fail<UsageError>("--threads must be from 1 to 1024");
-  if (threads) set_cpu_threads(*threads);
+  set_cpu_threads(threads.value_or(job_cpus()));
   if (is_directory(trace_)) fail<UsageError>("--trace takes a file, and {} is a folder", trace_.string());
   if (profile_ || !trace_.empty()) profiler::start();
 }

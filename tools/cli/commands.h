@@ -1,9 +1,13 @@
 #pragma once
 
+#include "milgrad/engine/sums.h"
 #include "milgrad/tools/cli/command_line.h"
 
 // Each declares its options, parses them, does its job and returns the exit code.
 namespace milgrad {
+
+// Set by a command that joins other processes. main() ends them all if it fails, and otherwise waits for them.
+inline std::shared_ptr<Ranks> job_ranks;
 
 int extract_command(CommandLine& line, const Monitor& monitor);
 int train_command(CommandLine& line, const Monitor& monitor);

@@ -86,6 +86,10 @@ int main(int argc, char** argv) {
   milgrad::Console console;
   const auto report = [&](const char* message, int code) {
     console.end_line();
+    if (milgrad::job_ranks) {
+      std::fprintf(stderr, "milgrad: rank %d: %s\n", milgrad::job_ranks->rank(), message);
+      milgrad::job_ranks->abort(code);
+    }
     std::fprintf(stderr, "milgrad: %s\n", message);
     return code;
   };
@@ -94,6 +98,7 @@ int main(int argc, char** argv) {
   try {
     const int code = milgrad::dispatch({argv + 1, argv + argc}, console.monitor());
     if (std::fflush(stdout) != 0) milgrad::fail("cannot write the output: {}", std::strerror(errno));
+    milgrad::job_ranks.reset();
     return code;
   } catch (const milgrad::CommandLine::HelpShown&) {
     return 0;

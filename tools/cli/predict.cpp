@@ -13,6 +13,8 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   line.option("--overwrite", &options.overwrite, "Replace predictions of another model or other inputs");
   line.option("--no-maps", &options.no_maps, "Write no tile scores, heatmaps or slide pages");
   line.option("--class-name", &options.class_names, "Once for each class of a CLAM checkpoint, in its order");
+  std::string shard;
+  add_shard_option(line, shard);
   add_coordinates_option(line, options.predictor.cutting.scale);
   line.group("Pages");
   line.option("--annotations", &options.maps.annotations, "A folder of outlines to show on the slides");
@@ -24,6 +26,7 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   add_cutting_options(line, options.predictor.cutting);
   line.parse("milgrad predict new-slides --model run/model.safetensors --out predictions");
   options.predictor.compute = line.compute();
+  options.shard = Shard::choose(shard, options.inputs);
   return predict_to_folder(options, monitor) == 0 ? 0 : 1;
 }
 

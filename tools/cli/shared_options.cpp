@@ -36,6 +36,10 @@ void add_cutting_options(CommandLine& line, CuttingOptions& options) {
   add_group_option(line, options.groups);
 }
 
+void add_shard_option(CommandLine& line, std::string& shard) {
+  line.option("--shard", &shard, "I/N: do part I, from 0, of the cohort [in a Slurm array, the task's]");
+}
+
 void add_annotation_options(CommandLine& line, AnnotationOptions& options) {
   line.option("--annotations", &options.folder, "A folder of tumour outlines: ASAP, ImageScope or QuPath");
   add_group_option(line, options.groups);

@@ -13,6 +13,7 @@ void add_scale_options(CommandLine& line, ScaleOptions& options);
 void add_coordinates_option(CommandLine& line, ScaleOptions& options);
 void add_group_option(CommandLine& line, std::vector<std::string>& groups);
 void add_cutting_options(CommandLine& line, CuttingOptions& options);
+void add_shard_option(CommandLine& line, std::string& shard);
 void add_annotation_options(CommandLine& line, AnnotationOptions& options);
 
 // After parsing, finish_label_options() turns the text of --map into LabelOptions::classes.

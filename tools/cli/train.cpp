@@ -1,3 +1,4 @@
+#include "milgrad/engine/launcher.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/end_to_end.h"
@@ -18,6 +19,7 @@ int train_command(CommandLine& line, const Monitor& monitor) {
               "From pixels: attention-contrastive, attention or tile-baseline [the first]");
   add_label_options(line, options.labels, mapping);
   add_training_options(line, options);
+  line.option("--only-fold", &options.only_folds, "Train these folds, from 1. The last task to end finishes the run");
   line.group("Slides");
   add_annotation_options(line, clam.annotations);
   add_scale_options(line, clam.scale);
@@ -31,27 +33,35 @@ int train_command(CommandLine& line, const Monitor& monitor) {
   line.option("--deep-head", &tiles.deep_head, "Give a ResNet's tile-baseline the other recipes' classifier");
   line.option("--bag-size", &tiles.bag_size, "Tiles in a bag [8]");
   line.option("--batch", &tiles.batch, "Bags in a step [12], or tiles for tile-baseline [96]");
-  line.option("--only-fold", &tiles.only_folds, "Train these folds, from 1, and stop");
   line.parse("milgrad train --features features --labels labels.csv --annotations annotations --out run");
   finish_label_options(options.labels, mapping);
   options.compute = line.compute();
   if (int{clam.features.empty()} + int{inputs.tiles.empty()} + int{inputs.slides.empty()} != 2)
     fail<UsageError>("give one of --features, --tiles and --slides");
+  std::optional<MetricsFile> metrics;
   if (clam.features.empty()) {
     line.refuse_group("On features", "is for --features");
     if (!clam.annotations.folder.empty() || !clam.annotations.partly_annotated.empty())
       fail<UsageError>("--annotations is for --features; --roi keeps tiles within outlines");
     inputs.cutting.scale = clam.scale;
     inputs.cutting.groups = clam.annotations.groups;
-    const TileDataset data = read_tile_dataset(inputs, options.labels, monitor);
-    const std::optional<MetricsFile> metrics = train_on_tiles(options, tiles, data, stopping_on_signals(monitor));
-    fmt::print("{}", metrics ? metrics->summary() : "the same command without --only-fold finishes the run\n");
-    if (!metrics) return 0;
+    tiles.ranks = job_ranks = join_ranks();
+    if (tiles.ranks) options.compute.local_rank = rank_on_node();
+    const bool follows = tiles.ranks && tiles.ranks->rank() > 0;
+    const Monitor shown = follows ? Monitor() : monitor;
+    const TileDataset data = read_tile_dataset(inputs, options.labels, shown);
+    metrics = train_on_tiles(options, tiles, data, stopping_on_signals(shown));
+    if (follows) return 0;
   } else {
     line.refuse_group("From pixels", "is for --tiles and --slides");
     if (options.labels.table.empty()) fail<UsageError>("--features needs --labels");
-    fmt::print("{}", train_on_features(options, clam, monitor).summary());
+    metrics = train_folds_on_features(options, clam, monitor);
   }
+  if (!metrics) {
+    fmt::print("the last task to end finishes the run, as does the same command without --only-fold\n");
+    return 0;
+  }
+  fmt::print("{}", metrics->summary());
   fmt::print("report: {}\n", (options.out / "report.html").string());
   fmt::print("model: {}\n", (options.out / "model.safetensors").string());
   return 0;

@@ -120,9 +120,9 @@ void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const P
 }
 
 void ClamPredictor::predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) {
-  std::vector<InputFile> slides, files;
-  for (const InputFile& input : list_inputs(files_or_folders))
-    (input.kind == InputKind::kSlide ? slides : files).push_back(input);
+  std::vector<InputFile> inputs = list_inputs(files_or_folders), slides, files;
+  if (sink.folder != nullptr) sink.folder->keep_own(inputs);
+  for (const InputFile& input : inputs) (input.kind == InputKind::kSlide ? slides : files).push_back(input);
   if (!files.empty() && !options_.cutting.roi.empty())
     fail<UsageError>("--roi is for slides, and {} holds features", files[0].path.string());
   std::erase_if(slides, sink.recall);

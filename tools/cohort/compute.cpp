@@ -63,6 +63,8 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
   const std::optional<Precision> asked = parse_precision(options.precision);
   const std::optional<int> named_gpu = parse_gpu(options.device);
   gpu_ = named_gpu.value_or(0);
+  if (options.local_rank > 0 && (options.device == "auto" || options.device == "cuda"))
+    gpu_ = options.local_rank % std::max(cuda_device_count(), 1);
   if (work == Work::kHead) {
     named_gpu ? open_gpu(Precision::kFloat32) : void(device_ = Device::cpu());
     note_use(device_->info(), gpu_, work);

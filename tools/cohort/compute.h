@@ -11,6 +11,7 @@ namespace milgrad {
 struct ComputeOptions {
   std::string device = "auto";     // auto, cpu, cuda or cuda:N
   std::string precision = "auto";  // auto, fp32, int16, fp16 or bf16
+  int local_rank = 0;              // Ranks on one node take its GPUs in turn, unless `device` names one.
 };
 
 enum class Work {

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/folder_lock.h"
 #include "milgrad/tools/cohort/status.h"
 
 namespace milgrad {
@@ -29,7 +28,7 @@ void refuse_other_settings(const std::filesystem::path& folder, const Settings& 
 }  // namespace
 
 int extract_features(const ExtractOptions& options, const Monitor& monitor) {
-  const std::vector<InputFile> inputs = list_inputs(options.slides, InputKind::kSlide);
+  std::vector<InputFile> inputs = list_inputs(options.slides, InputKind::kSlide);
   const SlideCutter cutter(options.cutting);
   SlideEncoder encoder(options.encoder, cutter.tile_size(), options.compute, monitor);
   const auto feature_path = [&](const InputFile& input) { return options.out / (input.id + ".h5"); };
@@ -42,7 +41,8 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
   for (const InputFile& input : inputs) {
     if (options.overwrite) replaced.insert(input.id);
   }
-  const FolderLock lock(options.out);
+  SharedFolder folder(options.out, options.shard, shared, options.overwrite, monitor);
+  folder.keep_own(inputs);
   refuse_other_settings(options.out, shared, replaced);
   shared["--weights"] = encoder.options().weights;  // Where to find them again. Their hash is what must match.
 
@@ -81,7 +81,9 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
   };
   encoder.run(pending,
               {open, write, [&](size_t i, const std::string& why) { status.add_failure(pending[i].id, why); }});
-  return status.finish(options.out);
+  const int failures = status.finish(folder);
+  if (folder.end()) options.when_whole();
+  return failures;
 }
 
 }  // namespace milgrad

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "milgrad/tools/cohort/shard.h"
 #include "milgrad/tools/cohort/slide_encoder.h"
 
 namespace milgrad {
@@ -11,6 +12,8 @@ struct ExtractOptions {
   CuttingOptions cutting;
   ComputeOptions compute;
   bool overwrite = false;
+  Shard shard;
+  std::function<void()> when_whole = [] {};  // Called at the end, if no other shard is still to end.
 };
 
 // Writes <slide>.h5, tissue/<slide>.jpg and status.csv, keeping the feature files that are there already. Refuses a

@@ -14,6 +14,9 @@ class FolderLock {
   explicit FolderLock(const std::filesystem::path& folder, const Settings& settings = {},
                       const std::vector<int>& parts = {});
 
+  // Takes one more part. False if another job has it.
+  bool take(int part) const { return file_.take(part, 1); }
+
  private:
   LockFile file_;
 };

@@ -2,6 +2,7 @@
 
 #include "milgrad/tools/cohort/model_file.h"
 #include "milgrad/tools/cohort/scores.h"
+#include "milgrad/tools/cohort/shard.h"
 #include "milgrad/tools/cohort/slide_encoder.h"
 
 namespace milgrad {
@@ -19,6 +20,7 @@ struct PredictionSink {
   std::function<void(const std::string& slide_id, const std::string& reason)> failed;
   // May be asked before a slide is encoded. True if its result is known already: it then ends in neither.
   std::function<bool(const InputFile& slide)> recall = [](const InputFile&) { return false; };
+  SharedFolder* folder = nullptr;  // If set, the inputs of other shards are left out.
 };
 
 // A model made ready to run: one implementation for each architecture.

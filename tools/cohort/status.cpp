@@ -6,7 +6,6 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/slide/text.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -20,14 +19,15 @@ void StatusTable::add(const std::string& slide_id, const std::string& outcome, i
   if (!reason.empty()) monitor_.note(fmt::format("{}: {}: {}", slide_id, outcome, reason));
 }
 
-int StatusTable::finish(const std::filesystem::path& folder) const {
-  std::string table = CsvWriter({"slide_id", "outcome", "tiles", "seconds", "reason"}).content();
-  for (const auto& [id, row] : rows_) table += row;
-  write_whole(folder / "status.csv", table);
+int StatusTable::finish(const SharedFolder& folder) const {
+  const CsvWriter header({"slide_id", "outcome", "tiles", "seconds", "reason"});
+  const int missing = folder.write_table("status.csv", header.content(), rows_, SharedFolder::Written::kAsShardsEnd);
   std::vector<std::string> counts;
   counts.reserve(counts_.size());
   for (const auto& [outcome, count] : counts_) counts.push_back(fmt::format("{} {}", count, outcome));
-  monitor_.note(fmt::format("slides: {}; see {}", listed(counts), (folder / "status.csv").string()));
+  monitor_.note(fmt::format("slides: {}; see {}", counts.empty() ? "none" : listed(counts),
+                            (folder.path() / "status.csv").string()));
+  if (missing > 0) monitor_.note(fmt::format("shards that have yet to end: {}", missing));
   return counts_.contains("failed") ? counts_.at("failed") : 0;
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 #include <map>
 
-#include "milgrad/tools/cohort/monitor.h"
+#include "milgrad/tools/cohort/shard.h"
 
 namespace milgrad {
 
@@ -18,11 +17,11 @@ class StatusTable {
   void add_failure(const std::string& slide_id, const std::string& reason) { add(slide_id, "failed", 0, reason); }
 
   // Writes the folder's status.csv and notes the counts. Returns how many slides failed.
-  int finish(const std::filesystem::path& folder) const;
+  int finish(const SharedFolder& folder) const;
 
  private:
   const Monitor& monitor_;
-  std::map<std::string, std::string> rows_;
+  RowsById rows_;
   std::map<std::string, int> counts_;
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };

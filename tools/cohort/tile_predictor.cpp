@@ -16,6 +16,18 @@ bool is_tile_folder(const std::filesystem::path& path) {
   return is_directory(path) && std::ranges::none_of(std::filesystem::recursive_directory_iterator(path), is_slide);
 }
 
+// A patient's slides are scored together, and so stay in one shard.
+void keep_own_patients(SharedFolder& folder, std::map<std::string, std::vector<TiledSlide>>& by_patient) {
+  std::map<std::string, uintmax_t> sizes;
+  for (const auto& [name, slides] : by_patient) {
+    for (const TiledSlide& slide : slides) {
+      sizes[name] +=
+          slide.files.empty() ? stored_size(slide.input.path) : slide.files.size() * stored_size(slide.files[0].path);
+    }
+  }
+  std::erase_if(by_patient, [own = folder.take(sizes)](const auto& patient) { return !own.contains(patient.first); });
+}
+
 class TilePredictor : public Predictor {
  public:
   TilePredictor(const Model& model, PredictorOptions options, const Monitor& monitor)
@@ -38,6 +50,7 @@ class TilePredictor : public Predictor {
     for (auto& [id, slide] : list_slides(files_or_folders)) {
       by_patient[tcga_patient(id).empty() ? id : tcga_patient(id)].push_back(std::move(slide));
     }
+    if (sink.folder != nullptr) keep_own_patients(*sink.folder, by_patient);
     int64_t done = 0;
     for (auto& [name, slides] : by_patient) {
       const auto report = [&](int64_t tiles_done, int64_t tiles) {

@@ -10,6 +10,8 @@ namespace milgrad {
 namespace {
 
 void check_training_options(const TrainOptions& options) {
+  if (options.overwrite && !options.only_folds.empty())
+    fail<UsageError>("--overwrite with --only-fold would discard the other folds; delete the folder instead");
   if (options.epochs.value_or(1) < 1) fail<UsageError>("--epochs must be 1 or more");
   if (options.patience.value_or(1) < 1) fail<UsageError>("--patience must be 1 or more");
   if (!(options.rate.value_or(1) > 0)) fail<UsageError>("--rate must be positive");
@@ -36,6 +38,9 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
   use_classes(cohort, positive_last(cohort.classes, options.positive));
   std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed,
                                        options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients);
+  for (const int fold : options.only_folds) {
+    if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
+  }
   for (const std::string& shortcut : audit_shortcuts(cohort, tiles))
     monitor.note(cohort.notes.emplace_back("warning: " + shortcut));
 

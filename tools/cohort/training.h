@@ -14,6 +14,7 @@ struct TrainOptions {
   std::string recipe;
   std::string positive;
   int folds = 5;
+  std::vector<int> only_folds;  // From 1. Other processes train the rest, and the last to end finishes the run.
   bool site_folds = false;
   uint64_t seed = 1;
   std::optional<int> epochs, patience;

@@ -86,9 +86,9 @@ class ClamRun {
     make_bags();
   }
 
-  MetricsFile run() {
+  std::optional<MetricsFile> run() {
     const Compute compute(options_.compute, Work::kTraining, monitor_);
-    Run run(options_.out, settings(compute.device()), options_.overwrite);
+    Run run(options_.out, settings(compute.device()), options_.overwrite, options_.only_folds);
     if (run.finished()) {
       monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
       return MetricsFile(run.metrics_path());
@@ -100,13 +100,18 @@ class ClamRun {
     model.info.tile_head = training_.recipe != ClamRecipe::kAbmil;
     Results results;
     std::optional<BagStore> bags;
-    for (size_t fold = 0; fold < folds_.size(); ++fold) {
-      const TrainedNetwork network = run.network(fmt::format("fold{}", fold + 1), [&] {
+    const auto network_of = [&](size_t fold) {
+      return run.network(fmt::format("fold{}", fold + 1), [&] {
         if (!bags) load_bags(bags, compute.device(), fold);
         TrainedNetwork trained = train_fold(fold, *bags);
         compute.save_tuning();
         return trained;
       });
+    };
+    for (const int fold : options_.only_folds) network_of(fold - 1);
+    if (!options_.only_folds.empty() && !run.is_last(folds_.size())) return std::nullopt;
+    for (size_t fold = 0; fold < folds_.size(); ++fold) {
+      const TrainedNetwork network = network_of(fold);
       model.add_member(network.weights);
       const EpochRecord best = network.best();
       results.folds.push_back({.validation_loss = best.validation_loss});
@@ -199,7 +204,7 @@ class ClamRun {
     }
     bags.emplace(device, bags_, data_.headers[0].width,
                  [this](int bag, std::span<float> out) { read_features(bag_files_[bag], out); });
-    first_fold_ = first_fold;
+    folds_to_train_ = options_.only_folds.empty() ? folds_.size() - first_fold : options_.only_folds.size();
     monitor_.progress({"train", 0, 0, "epochs"});
   }
 
@@ -220,8 +225,7 @@ class ClamRun {
     training.fit.on_epoch = [&](const EpochRecord& record) {
       const double of_phase = (record.epoch - 0.5) / training.fit.epochs;
       const double of_fold = two_phases ? (record.phase - 1 + of_phase) / 2 : of_phase;
-      monitor_.progress(
-          {"train", (fold - first_fold_ + of_fold) / (folds_.size() - first_fold_), ++epochs_run_, "epochs"});
+      monitor_.progress({"train", (folds_trained_ + of_fold) / folds_to_train_, ++epochs_run_, "epochs"});
     };
     const auto bags_of = [&](const std::vector<size_t>& slides) {
       std::vector<int> result(slides.size());
@@ -231,6 +235,7 @@ class ClamRun {
     TrainedNetwork network{
         .history = train(model, training, bags, bags_of(folds_[fold].train), bags_of(folds_[fold].validation))};
     store(model.parameters(), network.weights);
+    ++folds_trained_;
     return network;
   }
 
@@ -272,13 +277,19 @@ class ClamRun {
   std::vector<std::optional<Region>> tumours_;
   std::vector<Bag> bags_;
   std::vector<std::filesystem::path> bag_files_;
-  size_t first_fold_ = 0;  // Those before it were finished by an earlier run.
+  size_t folds_to_train_ = 0, folds_trained_ = 0;  // By this process.
   int64_t epochs_run_ = 0;
 };
 
 }  // namespace
 
 MetricsFile train_on_features(TrainOptions options, const ClamRunOptions& clam, const Monitor& monitor) {
+  require(options.only_folds.empty(), "train_on_features() trains every fold");
+  return train_folds_on_features(std::move(options), clam, monitor).value();
+}
+
+std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const ClamRunOptions& clam,
+                                                   const Monitor& monitor) {
   return ClamRun(std::move(options), clam, monitor).run();
 }
 

@@ -22,5 +22,8 @@ struct ClamRunOptions {
 
 // Trains a head for each fold, or resumes doing so, and writes the run's folder.
 MetricsFile train_on_features(TrainOptions options, const ClamRunOptions& clam, const Monitor& monitor);
+// The same for TrainOptions::only_folds. It returns nothing if the run is left for another process to finish.
+std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const ClamRunOptions& clam,
+                                                   const Monitor& monitor);
 
 }  // namespace milgrad

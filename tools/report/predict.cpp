@@ -56,9 +56,10 @@ void check_overlap(const PredictOptions& options) {
 
 // A pass of its own, so that overlapping tiles change no prediction and no figure. Returns how many slides failed in
 // it.
-int refine_maps(const PredictOptions& options, const Model& model, const MapWriter& maps, const Monitor& monitor) {
-  if (options.maps.overlap == 1) return 0;
-  const auto predictions = read_predictions(options.out / "predictions.csv", model.info);
+int refine_maps(const PredictOptions& options, const Model& model, const MapWriter& maps,
+                const std::map<std::string, std::vector<double>>& predictions, SharedFolder& folder,
+                const Monitor& monitor) {
+  if (options.maps.overlap == 1 || predictions.empty()) return 0;
   PredictorOptions finer = options.predictor;
   finer.cutting.overlap = options.maps.overlap;
   int failures = 0;
@@ -72,7 +73,8 @@ int refine_maps(const PredictOptions& options, const Model& model, const MapWrit
     monitor.note(fmt::format("{}: its maps are without --overlap: {}", id, why));
     ++failures;
   };
-  make_predictor(model, finer, monitor)->predict(options.inputs, {scored, failed});
+  make_predictor(model, finer, monitor)
+      ->predict(options.inputs, {.scored = scored, .failed = failed, .folder = &folder});
   return failures;
 }
 
@@ -89,7 +91,7 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   for (const std::filesystem::path& input : options.inputs) inputs += weakly_canonical(input / "").string() + "\n";
   Settings settings = model.info.to_metadata();
   settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
-  const FolderLock lock(options.out);
+  SharedFolder folder(options.out, options.shard, settings, options.overwrite, monitor);
   claim_folder(options.out, settings, "predictions.csv", options.overwrite);
   // Neither may outlive the settings or the slides' files that it describes. Until then a failed run loses nothing.
   const auto remove_summaries = [&] {
@@ -121,15 +123,20 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
     status.add(id, "done", scores.tiles);
   };
   predictor->predict(options.inputs,
-                     {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }, recall});
-  CsvWriter table(prediction_columns(model.info));
-  for (const auto& [id, values] : probabilities) add_prediction(table, id, values, model.info).end_row();
-  if (!probabilities.empty()) write_whole(options.out / "predictions.csv", table.content());
-  int failures = status.finish(options.out);
-  if (probabilities.empty()) return failures;
-  write_prediction_index(options.out, model.info);
-  failures += refine_maps(options, model, maps, monitor);
-  if (failures == 0) earlier.clear();
+                     {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }, recall, &folder});
+  RowsById rows;
+  for (const auto& [id, values] : probabilities) {
+    CsvWriter row;
+    rows[id] = add_prediction(row, id, values, model.info).end_row().content();
+  }
+  // Not sooner, or `evaluate` would score a part of the cohort.
+  folder.write_table("predictions.csv", CsvWriter(prediction_columns(model.info)).content(), rows,
+                     SharedFolder::Written::kWhenAllHaveEnded);
+  int failures = status.finish(folder);
+  failures += refine_maps(options, model, maps, probabilities, folder, monitor);
+  if (folder.end() && exists(options.out / "predictions.csv")) write_prediction_index(options.out, model.info);
+  // An array may be submitted again for the sake of one task.
+  if (failures == 0 && options.shard.count == 1) earlier.clear();
   return failures;
 }
 

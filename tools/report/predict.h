@@ -16,6 +16,7 @@ struct PredictOptions {
   MapOptions maps;
   bool no_maps = false;
   bool overwrite = false;
+  Shard shard;
 };
 
 // Writes predictions.csv, status.csv, settings.json and a folder for each slide. Returns how many inputs failed.

@@ -1,5 +1,6 @@
 #include "milgrad/tools/report/run.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "milgrad/kernels/error.h"
@@ -55,7 +56,7 @@ EpochRecord TrainedNetwork::best() const {
 }
 
 Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite, const std::vector<int>& only_folds)
-    : folder_(std::move(folder)), lock_(folder_, settings, overwrite ? std::vector<int>() : only_folds) {
+    : folder_(std::move(folder)), lock_(folder_, settings, only_folds) {
   // The old work goes before the new settings are recorded, so that it can never pass for theirs.
   const std::filesystem::path recorded = folder_ / "settings.json";
   if (overwrite && (!exists(recorded) || setting(read_settings(recorded), "command") == "train")) {
@@ -77,6 +78,17 @@ TrainedNetwork Run::network(const std::string& name, const std::function<Trained
   network.history = parse_history(setting(network.weights.metadata, "history"));
   histories_.emplace_back(name, network.history);
   return network;
+}
+
+bool Run::is_last(size_t folds) {
+  histories_.clear();
+  // By listing, which NFS answers afresh.
+  const auto is_fold = [](const std::filesystem::path& file) {
+    return file.stem().string().starts_with("fold") && !file.stem().has_extension() &&
+           file.extension() == ".safetensors";
+  };
+  const size_t there = std::ranges::count_if(std::filesystem::directory_iterator(work_folder()), is_fold);
+  return there == folds && lock_.take(0) && !finished();
 }
 
 void Run::finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const {

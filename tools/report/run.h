@@ -23,10 +23,14 @@ class Run {
   bool finished() const { return exists(metrics_path()); }
   std::filesystem::path metrics_path() const { return folder_ / "metrics.json"; }
   // Holds the finished networks. Checkpoints belong here too.
-  std::filesystem::path work_folder() const { return folder_ / "folds"; }
+  static std::filesystem::path work_folder(const std::filesystem::path& run) { return run / "folds"; }
+  std::filesystem::path work_folder() const { return work_folder(folder_); }
 
   // The network of that name, such as "fold1": read back if it was finished before, else trained and saved at once.
   TrainedNetwork network(const std::string& name, const std::function<TrainedNetwork()>& train);
+
+  // Call it after training `only_folds`. True for just one process, once all `folds` are there: it finishes the run.
+  bool is_last(size_t folds);
 
   // Gives the model its threshold, from the out-of-fold results, and writes it and all other outputs.
   void finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const;

@@ -65,35 +65,66 @@ class TileRun {
         monitor_(monitor),
         cohort_(data.cohort),
         training_(choose_tile_training(options_, tiles)),
-        folds_(plan()),
+        folds_(plan_folds(cohort_, {}, options_, monitor)),  // Bags have one size, so tile counts are no shortcut.
         compute_(options_.compute, Work::kTraining, monitor),
         trunk_(load_trunk(tiles, monitor)),
-        source_(tile_source(data.patients, data.tile_size, tiles.macenko, compute_.device())),
-        run_(options_.out, settings(), options_.overwrite, tiles.only_folds) {
+        source_(tile_source(data.patients, data.tile_size, tiles.macenko, compute_.device())) {
     training_.net.classes = std::ssize(cohort_.classes);
+    training_.ranks = tiles.ranks;
   }
 
+  // Rank 0 alone looks at the folder, and tells the others which network to train next.
   std::optional<MetricsFile> run() {
-    if (run_.finished()) {
-      monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
-      return MetricsFile(run_.metrics_path());
+    if (!tiles_.ranks) return lead();
+    Settings own = settings();
+    own["--device"] = compute_.device().info().on_host ? "cpu" : "cuda";
+    const std::string differences =
+        settings_differences(own, settings_from_json(tiles_.ranks->text_of(0, settings_to_json(own)), "rank 0"));
+    require(differences.empty(), "this rank differs from rank 0: it has {}", differences);
+    if (tiles_.ranks->rank() > 0) {
+      for (Order order; (order = agree({})).epochs > 0;) train(order);
+      return std::nullopt;
     }
-    if (!exists(run_.work_folder())) data_.check_tiles(monitor_);
+    monitor_.note(fmt::format("ranks: {} share each step", tiles_.ranks->size()));
+    std::optional<MetricsFile> metrics = lead();
+    agree({});
+    return metrics;
+  }
+
+ private:
+  struct Order {
+    int fold = 0;  // From 1, or 0 for the final network.
+    int epochs = 0;
+    bool resumes = false;
+
+    std::string name() const { return fold == 0 ? "final" : fmt::format("fold{}", fold); }
+  };
+
+  Order agree(const Order& order) const {
+    std::array<double, 3> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0};
+    if (tiles_.ranks) tiles_.ranks->sum(fields);
+    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0};
+  }
+
+  std::optional<MetricsFile> lead() {
+    Run run(options_.out, settings(), options_.overwrite, options_.only_folds);
+    if (run.finished()) {
+      monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
+      return MetricsFile(run.metrics_path());
+    }
+    if (!exists(run.work_folder())) data_.check_tiles(monitor_);
+    for (const int fold : options_.only_folds) network(run, {fold, training_.epochs});
+    if (!options_.only_folds.empty() && !run.is_last(folds_.size())) return std::nullopt;
     std::vector<TrainedNetwork> networks;
     std::vector<double> best_epochs;
     for (int fold = 1; fold <= std::ssize(folds_); ++fold) {
-      if (!tiles_.only_folds.empty() && std::ranges::count(tiles_.only_folds, fold) == 0) continue;
-      networks.push_back(network(fmt::format("fold{}", fold), folds_[fold - 1], training_.epochs, fold));
+      networks.push_back(network(run, {fold, training_.epochs}));
       best_epochs.push_back(networks.back().best().epoch);
       monitor_.note(fmt::format("fold{}: kept epoch {}", fold, best_epochs.back()));
     }
-    if (!tiles_.only_folds.empty()) return std::nullopt;
 
-    std::vector<size_t> everyone, test;
-    for (size_t row = 0; row < cohort_.slides.size(); ++row) {
-      (cohort_.slides[row].subset == Subset::kTest ? test : everyone).push_back(row);
-    }
-    const TrainedNetwork deployed = network("final", {everyone}, static_cast<int>(std::ceil(median(best_epochs))), 0);
+    const TrainedNetwork deployed = network(run, {0, static_cast<int>(std::ceil(median(best_epochs)))});
+    const std::vector<size_t> test = rows(true);
     const TileModel description{training_.net, data_.tile_size, training_.bags.bag_size, tiles_.macenko};
     Results results;
     for (size_t fold = 0; fold < folds_.size(); ++fold) {
@@ -106,18 +137,16 @@ class TileRun {
     Model model{{.recipe = options_.recipe, .identity = {.mpp = data_.mpp}, .tiling = data_.tiling}};
     description.describe_in(model.info);
     model.add_member(deployed.weights);
-    run_.finish(model, results, cohort_, monitor_.command);
-    return MetricsFile(run_.metrics_path());
+    run.finish(model, results, cohort_, monitor_.command);
+    return MetricsFile(run.metrics_path());
   }
 
- private:
-  std::vector<Fold> plan() {
-    // A bag has a fixed size, so a patient's number of tiles is no shortcut here.
-    std::vector<Fold> folds = plan_folds(cohort_, {}, options_, monitor_);
-    for (const int fold : tiles_.only_folds) {
-      if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
+  std::vector<size_t> rows(bool for_testing) const {
+    std::vector<size_t> found;
+    for (size_t row = 0; row < cohort_.slides.size(); ++row) {
+      if ((cohort_.slides[row].subset == Subset::kTest) == for_testing) found.push_back(row);
     }
-    return folds;
+    return found;
   }
 
   Settings settings() const {
@@ -146,23 +175,30 @@ class TileRun {
     return patients;
   }
 
-  TrainedNetwork network(const std::string& name, const Fold& fold, int epochs, int stream) {
-    const std::filesystem::path checkpoint = run_.work_folder() / (name + ".checkpoint.safetensors");
-    TrainedNetwork trained = run_.network(name, [&] { return train(name, fold, epochs, stream, checkpoint); });
-    remove(checkpoint);
+  std::filesystem::path checkpoint_of(const Order& order) const {
+    return Run::work_folder(options_.out) / (order.name() + ".checkpoint.safetensors");
+  }
+
+  TrainedNetwork network(Run& run, Order order) const {
+    order.resumes = exists(checkpoint_of(order));
+    TrainedNetwork trained = run.network(order.name(), [&] { return train(agree(order)); });
+    remove(checkpoint_of(order));
     return trained;
   }
 
-  TrainedNetwork train(const std::string& name, const Fold& fold, int epochs, int stream,
-                       const std::filesystem::path& checkpoint) const {
-    Random seeds = Random(options_.seed).fork(1000 + stream);
+  TrainedNetwork train(const Order& order) const {
+    const std::string name = order.name();
+    const Fold fold = order.fold == 0 ? Fold{rows(false)} : folds_[order.fold - 1];
+    const std::filesystem::path checkpoint = checkpoint_of(order);
+    Random seeds = Random(options_.seed).fork(1000 + order.fold);
     const profiler::Span setup("set up network");  // What is left when the stages of training are taken out.
     const TileNet net(compute_.device(), training_.net, seeds.bits(), stored_source(trunk_));
     TileTraining training = training_;
-    training.epochs = epochs;
+    training.epochs = order.epochs;
     training.seed = seeds.bits();
-    training.chunk =
-        chunk_within(tiles_.memory * 1e9, net, training.bags.bag_size * training.bags.bags_a_step, source_.size);
+    const int ranks = tiles_.ranks ? tiles_.ranks->size() : 1;
+    const int step_tiles = (training.bags.bag_size * training.bags.bags_a_step + ranks - 1) / ranks;
+    training.chunk = chunk_within(tiles_.memory * 1e9, net, step_tiles, source_.size);
     require(chunk_within(free_memory_, net, training.chunk, source_.size) == training.chunk,
             "out of memory: {:.1f} GB are free, and a step may take {:g}; lower --memory", free_memory_ / 1e9,
             tiles_.memory);
@@ -175,7 +211,7 @@ class TileRun {
         .progress =
             [&](int epoch, bool validating, int64_t done, int64_t tiles) {
               const std::string stage =
-                  fmt::format("{}, epoch {} of {}{}", name, epoch, epochs, validating ? ", validation" : "");
+                  fmt::format("{}, epoch {} of {}{}", name, epoch, order.epochs, validating ? ", validation" : "");
               monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
             },
         .on_epoch =
@@ -186,12 +222,12 @@ class TileRun {
               monitor_.note(fmt::format("{}, epoch {}: loss {:.4f}{}", name, history.size(), last.training_loss,
                                         fold.validation.empty() ? "" : validation));
             }};
-    if (exists(checkpoint)) monitor_.note(fmt::format("{}: resuming from {}", name, checkpoint.string()));
+    if (order.resumes) monitor_.note(fmt::format("{}: resuming from {}", name, checkpoint.string()));
     TrainedNetwork trained;
     std::vector<TileEpoch> so_far;
     for (const TileEpoch& epoch :
          fit(net, training, source_, {patients_of(fold.train), patients_of(fold.validation)}, hooks,
-             exists(checkpoint) ? std::optional(read_safetensors(checkpoint)) : std::nullopt)) {
+             order.resumes ? std::optional(read_safetensors(checkpoint)) : std::nullopt)) {
       so_far.push_back(epoch);
       trained.history.push_back({1, static_cast<int>(so_far.size()), epoch.training_loss, epoch.validation_loss,
                                  best_epoch(so_far) + 1 == so_far.size()});
@@ -221,7 +257,6 @@ class TileRun {
   double free_memory_ = static_cast<double>(compute_.device().backend().free_memory());  // Before any fold takes some.
   StateDict trunk_;
   TileSource source_;
-  Run run_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "milgrad/engine/sums.h"
 #include "milgrad/tools/cohort/tile_dataset.h"
 #include "milgrad/tools/cohort/training.h"
 #include "milgrad/tools/report/results.h"
@@ -13,13 +14,13 @@ struct TileRunOptions {
   bool deep_head = false;
   bool macenko = false;
   std::optional<int> bag_size, batch;
-  double memory = 8;            // GB
-  std::vector<int> only_folds;  // From 1.
-  Loss bag_loss;                // To replace the recipe's cross-entropy.
+  double memory = 8;             // GB
+  std::shared_ptr<Ranks> ranks;  // The processes that share each step, if there are several.
+  Loss bag_loss;                 // To replace the recipe's cross-entropy.
 };
 
 // Trains a network for each fold and then one on all training patients, or resumes doing so, and writes the run's
-// folder. With `only_folds` it trains those and returns nothing; a later run without them does the rest.
+// folder. It returns nothing if the run is left for another process to finish, and on every rank but 0.
 std::optional<MetricsFile> train_on_tiles(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data,
                                           const Monitor& monitor);
 
