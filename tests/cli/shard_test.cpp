@@ -79,7 +79,8 @@ TEST_F(Tasks, ASlurmArrayGivesTheShardAndTheThreads) {
 }
 
 TEST_F(Tasks, FoldsMergeIntoTheRunOfOneProcess) {
-  const std::string train = kTrainCommand + "--features job/features --annotations job/annotations --threads 1 --out ";
+  const std::string train =
+      kTrainCommand + "--features job/features --annotations job/annotations --recipe clam-mixed --threads 1 --out ";
   ASSERT_TRUE(all_end(train + "together --only-fold", "1 2"));
   ASSERT_TRUE(ends(0, train + "in-turn --only-fold 2", "the last task"));
   EXPECT_TRUE(ends(2, train + "in-turn --only-fold 1 --overwrite", "discard the other folds"));
