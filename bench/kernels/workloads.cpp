@@ -67,6 +67,7 @@ Workload features(const std::string& name, int64_t tiles, int64_t size) {
           [=](const Device& device) {
             const auto encoder = std::make_shared<Encoder>(device, name, Encoder::seeded_weights(name, 1));
             std::vector<Encoder::Lane> lanes;
+            lanes.reserve(cpu_threads());
             for (int i = 0; i < cpu_threads(); ++i) {
               const Encoder::Lane& lane = lanes.emplace_back(*encoder, size);
               for (Random random(i); uint8_t & byte : std::span(lane.pixels(), lane.capacity() * size * size * 3))
