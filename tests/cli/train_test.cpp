@@ -45,7 +45,9 @@ TEST_F(Train, OnlyTrainingSlidesAnnotationsChangeTheModel) {
   copy("job/annotations", "moved");
   const auto model_without = [&](const std::string& slide) {
     remove(here_ / "moved" / (slide + ".xml"));
-    EXPECT_TRUE(ends(0, kTrainCommand + "--features job/features --annotations moved --out " + slide, "without one"));
+    EXPECT_TRUE(ends(0,
+                     kTrainCommand + "--features job/features --annotations moved --recipe clam-mixed --out " + slide,
+                     "without one"));
     return slide + "/model.safetensors";
   };
   EXPECT_TRUE(same_file(model_without("slide_016"), "job/run/model.safetensors"));
