@@ -56,7 +56,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options 
 // A filter for RGB images, with zeros for the channels that the device adds to them.
 Tensor pad_image_filter(const Tensor& filter);
 
-Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad);
+Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad, Activation activation = Activation::kNone);
 // Adaptive mean pooling to cells × cells, flattened channel by channel as in PyTorch, in the real type.
 Tensor mean_pool(const Tensor& x, int64_t cells);
 

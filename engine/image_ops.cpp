@@ -75,12 +75,12 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options)
   });
 }
 
-Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad) {
-  require(size <= 16, "a max pool's window must be at most 16 wide");
+Tensor max_pool(const Tensor& x, int64_t size, int64_t stride, int64_t pad, Activation activation) {
+  require(size < 16, "a max pool's window must be under 16 wide");
   const math::Window window = window_over(x, size, stride, pad);
   const Tensor y = Tensor::empty(x.device(), {x.dim(0), window.out_height(), window.out_width(), x.dim(3)}, x.type());
   const Tensor taps = grad_enabled() && x.requires_grad() ? Tensor::empty(x.device(), y.shape(), DType::kU8) : Tensor();
-  const op::MaxPool forward{window, x.buffer(), y.buffer(), taps.buffer()};
+  const op::MaxPool forward{window, x.buffer(), y.buffer(), taps.buffer(), activation == Activation::kRelu};
   x.device().run(forward);
   return record(y, {x, taps}, [=](const Tensor& gradient, const Tensor&) {
     Tensor dx = like(x);

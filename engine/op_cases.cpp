@@ -125,7 +125,8 @@ Cases mil_cases(const CaseSizes& s) {
       {"nt_xent_bags", {tile_vectors, {{s.bags, s.inputs}}}, [](Inputs x) { return nt_xent_bags(x[0], x[1], 0.5); }},
       {"nt_xent_pairs", {tile_vectors, tile_vectors}, [](Inputs x) { return nt_xent_pairs(x[0], x[1], 0.5); }},
       optimizer_case("adam", adam(0.1, 0.01), weight.shape),
-      optimizer_case("sgd", sgd(0.1, 0.01, 0.9), weight.shape),
+      optimizer_case("sgd", sgd(0.1, 0.01), weight.shape),
+      optimizer_case("sgd_momentum", sgd(0.1, 0.01, 0.9), weight.shape),
   };
 }
 
@@ -165,7 +166,7 @@ Cases image_cases(const CaseSizes& s) {
       {"conv_patches",
        {in, filter(2, s.channels), bias},
        [](Inputs x) { return conv2d(x[0], x[1], {.stride = 2, .bias = x[2], .padded = false}); }},
-      {"max_pool_2x2", {in}, [](Inputs x) { return max_pool(x[0], 2, 2, 0); }},
+      {"max_pool_2x2", {in}, [](Inputs x) { return max_pool(x[0], 2, 2, 0, Activation::kRelu); }},
       {"max_pool_3x3", {in}, [](Inputs x) { return max_pool(x[0], 3, 2, 1); }},
       {"mean_pool", {in}, [](Inputs x) { return mean_pool(x[0], 1); }},
       {"mean_pool_7x7", {in}, [](Inputs x) { return mean_pool(x[0], 7); }},

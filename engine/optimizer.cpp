@@ -28,7 +28,7 @@ Optimizer::Optimizer(const Parameters& parameters, const UpdateRule& rule) : rul
     ends_.push_back(offset += math::round_up(tensor.size(), kAlignment));
   }
   if (shadow_) shadow_.copy_from(weights_);
-  first_moment_ = zeros(real);
+  if (rule.method == math::Method::kAdam || rule.beta1 != 0) first_moment_ = zeros(real);
   if (rule.method == math::Method::kAdam) second_moment_ = zeros(real);
   clock_ = Tensor::from_indices(device, std::vector<int32_t>{0});
 }
@@ -40,7 +40,8 @@ void Optimizer::step() const {
 }
 
 std::vector<NamedTensor> Optimizer::moments() const {
-  std::vector<NamedTensor> moments{{"first_moment", first_moment_}};
+  std::vector<NamedTensor> moments;
+  if (first_moment_) moments.push_back({"first_moment", first_moment_});
   if (second_moment_) moments.push_back({"second_moment", second_moment_});
   return moments;
 }

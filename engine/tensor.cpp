@@ -107,6 +107,8 @@ const Tensor& Tensor::require_grad() const {
   return *this;
 }
 
+void Tensor::discard() const { node().memory.reset(); }
+
 const Tensor& Tensor::freeze() const {
   node().cache = std::make_unique<op::WeightCache>();
   return *this;

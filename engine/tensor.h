@@ -64,6 +64,9 @@ class Tensor {
   // Promises that weights will never change, so that the back end may keep them in a form of its own.
   const Tensor& freeze() const;
 
+  // Frees the values and keeps the place in the graph. Neither a later op nor a backward pass may read them.
+  void discard() const;
+
   Node& node() const;
   bool sole_owner() const;  // Whether writing to it can't be seen through another tensor.
 

@@ -146,7 +146,9 @@ struct UnitRows {
 // One optimiser step over flat buffers. It clears the gradients and advances the int32 `clock`.
 struct Update {
   math::UpdateRule rule;
-  Buffer weights, gradients, first_moment, second_moment, clock;
+  Buffer weights, gradients;
+  Buffer first_moment, second_moment;  // SGD has no second, and without momentum no first.
+  Buffer clock;
   Buffer shadow;  // An optional copy of the new weights in the storage type.
   int64_t count;
   const int64_t* ends;  // On the host: where each parameter ends, up to `count`.
@@ -183,8 +185,10 @@ struct ConvFilterGrad {
 
 struct MaxPool {
   math::Window window;
-  Buffer x, y;  // wide
-  Buffer taps;  // Optional: for each output, the place in its window of the first maximum, as one byte.
+  Buffer x, y;        // wide
+  Buffer taps;        // Optional: for each output, the place in its window of the first maximum, as one byte.
+  bool relu = false;  // An output that it clamps has the tap kNoTap.
+  static constexpr int kNoTap = 255;
 };
 
 struct MaxPoolGrad {

@@ -20,16 +20,16 @@ void Backbone::build_vgg19(Parameters& parameters, int64_t width) {
   int64_t channels = 3;
   int index = 0;  // PyTorch counts the ReLUs and pools too.
   for (int stage = 0; stage < 5; ++stage, ++index) {
-    Block block{stage == 0 ? Block::kPlain : Block::kHalvedFirst};
+    Block block{stage == 2 ? Block::kPlain : Block::kHalved};  // Attention reads conv3_4 before its pool.
     const int64_t outputs = width << std::min(stage, 3);
     for (int i = 0; i < (stage < 2 ? 2 : 4); ++i, index += 2) {
       block.convs.emplace_back(parameters, fmt::format("features.{}", index), Conv::Size{channels, outputs, 3});
       channels = outputs;
     }
     (stage < 3 ? early_ : late_).push_back(std::move(block));
+    if (stage == 2) late_.push_back({Block::kHalved});
     (stage < 3 ? early_channels_ : late_channels_) = channels;
   }
-  late_.push_back({Block::kHalvedFirst});
 }
 
 void Backbone::build_resnet(Parameters& parameters, const BackboneConfig& config, bool bottleneck,
@@ -61,15 +61,19 @@ void Backbone::build_resnet(Parameters& parameters, const BackboneConfig& config
 }
 
 Tensor Backbone::Block::operator()(Tensor x, Statistics statistics) const {
-  if (kind == kHalvedFirst) x = max_pool(x, 2, 2, 0);
+  const bool pools = kind == kHalved || kind == kStem;
   const Tensor input = kind == kResidual ? x : Tensor();
   for (const Conv& conv : convs) {
+    const bool last = &conv == &convs.back();
     Tensor residual;
-    if (input && &conv == &convs.back())
-      residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : input;
-    x = conv(x, Activation::kRelu, statistics, residual);
+    if (input && last) residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : input;
+    x = conv(x, pools && last ? Activation::kNone : Activation::kRelu, statistics, residual);
   }
-  return kind == kStem ? max_pool(x, 3, 2, 1) : x;
+  if (!pools) return x;
+  // A ReLU gives the same after the pool as before it, and the backward pass then has no use for the unpooled maps.
+  Tensor pooled = max_pool(x, kind == kStem ? 3 : 2, 2, kind == kStem ? 1 : 0, Activation::kRelu);
+  if (!convs.empty()) x.discard();
+  return pooled;
 }
 
 Tensor Backbone::early(const Tensor& images, Statistics statistics) const {

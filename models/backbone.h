@@ -28,7 +28,7 @@ class Backbone {
 
  private:
   struct Block {
-    enum Kind { kPlain, kHalvedFirst, kStem, kResidual } kind;
+    enum Kind { kPlain, kHalved, kStem, kResidual } kind;  // The middle two end in a max pool.
     std::vector<Conv> convs;
     std::optional<Conv> shortcut;
 

@@ -107,7 +107,11 @@ std::string fingerprint(const StateDict& state) {
   return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
 }
 
-int64_t first_non_finite(std::span<const float> values) {
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+int64_t
+first_non_finite(std::span<const float> values) {
   // No early exit, so that the usual, clean pass vectorises. Only an exponent of all ones carries into the top bit.
   uint32_t carries = 0;
   for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kFloatExponent) + 0x00800000;

@@ -113,6 +113,13 @@ HWY_NOINLINE void update(const op::Update& op, const math::UpdateStep<float> ste
       weights[i] = step.adam(weights[i], gradients[i], mean[i], square[i]);
       gradients[i] = 0;
     }
+  } else if (mean == nullptr) {
+#pragma omp simd
+    for (int64_t i = first; i < end; ++i) {
+      float at_rest = 0;
+      weights[i] = step.sgd(weights[i], gradients[i], at_rest);
+      gradients[i] = 0;
+    }
   } else {
 #pragma omp simd
     for (int64_t i = first; i < end; ++i) {

@@ -30,9 +30,9 @@ void execute(const op::MaxPool& op) {
       });
       for (int64_t c = 0; c < w.channels; c += kLanes) {
         const int64_t left = w.channels - c, at = pixel * w.channels + c;
-        Floats best = load(inputs[0].second + c, left);
-        Ints taps = hn::Set(kInts, inputs[0].first);
-        for (int i = 1; i < count; ++i) {
+        Floats best = splat(op.relu ? 0 : -INFINITY);
+        Ints taps = hn::Set(kInts, op::MaxPool::kNoTap);
+        for (int i = 0; i < count; ++i) {
           const Floats value = load(inputs[i].second + c, left);
           const auto better = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
           best = hn::IfThenElse(better, value, best);

@@ -11,7 +11,6 @@ using Sums = math::PoolSums<float>;
 template <class T, int N, int K>
 __global__ void pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit split, float* partials,
                                  Sums* partial_sums) {
-  await_previous();
   const Warp warp;
   const int64_t bag = blockIdx.x / split.runs, column = split.column<N>();
   const int run = blockIdx.x % split.runs, branches = op.branches;
@@ -46,7 +45,6 @@ __global__ void pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit sp
 
 // blockIdx.y goes over bags and branches.
 __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* partials, const Sums* partial_sums) {
-  await_previous();
   const Warp warp;
   const int64_t column = finish_column();
   for (int64_t output = blockIdx.y; output < op.bags * op.branches; output += gridDim.y) {
@@ -73,7 +71,6 @@ __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* 
 // A warp a row. Launches for later branches add to what the first wrote.
 template <class T, int N, int K>
 __global__ void pool_grad_kernel(op::AttentionPoolGrad op, int first, int blocks_a_bag) {
-  await_previous();
   const op::AttentionPool& f = op.forward;
   const Warp warp;
   const int width = f.width, branches = f.branches;
@@ -131,11 +128,11 @@ void execute(const op::AttentionPool& op, const Context& context) {
     float* partials = context.scratch(slots * (op.width + 3));
     auto* sums = reinterpret_cast<Sums*>(partials + slots * op.width);
     with_branch_groups(op.branches, [&]<int K>(int first) {
-      launch_early(pool_runs_kernel<T, N, K>, dim3(op.bags * split.runs, split.groups), kThreads,
-                   ColumnSplit::shared_bytes(N), context, op, first, split, partials, sums);
+      launch(pool_runs_kernel<T, N, K>, dim3(op.bags * split.runs, split.groups), kThreads,
+             ColumnSplit::shared_bytes(N), context, op, first, split, partials, sums);
     });
-    launch_early(pool_finish_kernel, dim3(finish_blocks(op.width), std::min<int64_t>(op.bags * op.branches, 1024)),
-                 kThreads, kFinishShared, context, op, split.runs, partials, sums);
+    launch(pool_finish_kernel, dim3(finish_blocks(op.width), std::min<int64_t>(op.bags * op.branches, 1024)), kThreads,
+           kFinishShared, context, op, split.runs, partials, sums);
   });
 }
 
@@ -145,7 +142,7 @@ void execute(const op::AttentionPoolGrad& op, const Context& context) {
       f.values.type, {f.width}, {f.values, f.pooled, op.pooled_gradient, op.value_gradient}, [&]<class T, int N>() {
         const int blocks_a_bag = blocks_for(f.rows * kWarp, context, 4);
         with_branch_groups(f.branches, [&]<int K>(int first) {
-          launch_early(pool_grad_kernel<T, N, K>, f.bags * blocks_a_bag, kThreads, 0, context, op, first, blocks_a_bag);
+          launch(pool_grad_kernel<T, N, K>, f.bags * blocks_a_bag, kThreads, 0, context, op, first, blocks_a_bag);
         });
       });
 }

@@ -25,7 +25,7 @@ class CudaBackend : public KernelBackend {
     check(cudaMemsetAsync(arrivals_.get(), 0, sizeof(int), stream), "clear memory");
     context = {stream, properties.multiProcessorCount,
                [this](int64_t count) { return static_cast<float*>(reserve(scratch_, count * sizeof(float))); },
-               static_cast<int*>(arrivals_.get()), can_overlap() && getenv("NOPDL") == nullptr};
+               static_cast<int*>(arrivals_.get())};
   }
 
   void run(const op::Any& op) override {

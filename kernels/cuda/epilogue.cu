@@ -5,7 +5,6 @@ namespace {
 
 template <class T, int N>
 __global__ void epilogue_kernel(Epilogue op) {
-  await_previous();
   const auto mask = op.dropout.mask<float>();
   for (int64_t i = grid_thread() * N; i < op.count; i += grid_threads() * N) {
     Pack<N> pack = Pack<N>::load(typed<T>(op.in) + i);
@@ -22,7 +21,6 @@ __global__ void epilogue_kernel(Epilogue op) {
 // It goes backwards, since the end of what was just written is still in cache, and the next layer starts at the front.
 template <class T, int N>
 __global__ void watch_kernel(const T* values, int64_t count, float* alarm) {
-  await_previous();
   float zero = 0;
 #pragma unroll 4
   for (int64_t i = count - (grid_thread() + 1) * N; i >= 0; i -= grid_threads() * N) {
@@ -35,7 +33,6 @@ __global__ void watch_kernel(const T* values, int64_t count, float* alarm) {
 // With one run of rows there is nothing to add up, and `partials` is null.
 template <class T, int N>
 __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, float* partials) {
-  await_previous();
   const int64_t column = split.column<N>(), end = column < op.columns ? split.end_row(blockIdx.x) : 0;
   const auto scale = static_cast<float>(op.scale);
   T* __restrict__ gradient = typed<T>(op.gradient) + column;
@@ -62,7 +59,6 @@ __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, flo
 
 __global__ void add_partials_kernel(const float* partials, int runs, int64_t columns, int64_t split, float* first,
                                     float* second) {
-  await_previous();
   const int64_t column = finish_column();
   const float total = finish_sum(runs, column < columns, [&](int run) { return partials[run * columns + column]; });
   if (threadIdx.x < kFinishColumns && column < columns)
@@ -73,20 +69,19 @@ __global__ void add_partials_kernel(const float* partials, int runs, int64_t col
 
 void add_partials(const float* partials, int runs, int64_t columns, int64_t split, float* first, float* second,
                   const Context& context) {
-  launch_early(add_partials_kernel, finish_blocks(columns), kThreads, kFinishShared, context, partials, runs, columns,
-               split, first, second);
+  launch(add_partials_kernel, finish_blocks(columns), kThreads, kFinishShared, context, partials, runs, columns, split,
+         first, second);
 }
 
 void execute(const Epilogue& op, const Context& context) {
   with_packs(op.in.type, {op.columns}, {op.in, op.out, op.residual, op.bias}, [&]<class T, int N>() {
-    launch_early(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
+    launch(epilogue_kernel<T, N>, blocks_for(op.count / N, context, 8), kThreads, 0, context, op);
   });
 }
 
 void watch(Buffer values, int64_t count, float* alarm, const Context& context) {
   with_packs(values.type, {count}, {values}, [&]<class T, int N>() {
-    launch_early(watch_kernel<T, N>, blocks_for(count / N, context, 8), kThreads, 0, context, values.as<T>(), count,
-                 alarm);
+    launch(watch_kernel<T, N>, blocks_for(count / N, context, 8), kThreads, 0, context, values.as<T>(), count, alarm);
   });
 }
 
@@ -98,8 +93,8 @@ void execute(const op::EpilogueGrad& op, const Context& context) {
   with_packs(op.gradient.type, {op.columns}, {op.gradient, op.output}, [&]<class T, int N>() {
     const ColumnSplit split(op.rows, op.columns, N, op.rows * op.columns <= 8192 ? 1 : 2 * context.processors);
     float* partials = op.bias_gradient && split.runs > 1 ? context.scratch(split.runs * op.columns) : nullptr;
-    launch_early(epilogue_grad_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op, split,
-                 partials);
+    launch(epilogue_grad_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op, split,
+           partials);
     if (partials == nullptr) return;
     add_partials(partials, split.runs, op.columns, op.columns, op.bias_gradient.as<float>(), nullptr, context);
   });

@@ -7,7 +7,6 @@ namespace {
 // A warp a row, for the K branches from `first` on.
 template <class T, int N, int K>
 __global__ void gated_attention_kernel(op::GatedAttention op, int first) {
-  await_previous();
   const Warp warp;
   const auto mask = op.dropout.mask<float>();
   const int width = op.width;
@@ -35,7 +34,6 @@ __global__ void gated_attention_kernel(op::GatedAttention op, int first) {
 // for the first branches writes the gates' gradient, and takes any further branches' weights from memory to do so.
 template <class T, int N, int K>
 __global__ void gated_attention_grad_kernel(op::GatedAttentionGrad op, int first, ColumnSplit split, float* partials) {
-  await_previous();
   const op::GatedAttention& f = op.forward;
   const auto mask = f.dropout.mask<float>();
   const int width = f.width, branches = f.branches, column = split.column<N>();
@@ -88,8 +86,7 @@ __global__ void gated_attention_grad_kernel(op::GatedAttentionGrad op, int first
 void execute(const op::GatedAttention& op, const Context& context) {
   with_packs(op.gates.type, {op.width}, {op.gates, op.weight}, [&]<class T, int N>() {
     with_branch_groups(op.branches, [&]<int K>(int first) {
-      launch_early(gated_attention_kernel<T, N, K>, blocks_for(op.rows * kWarp, context, 6), kThreads, 0, context, op,
-                   first);
+      launch(gated_attention_kernel<T, N, K>, blocks_for(op.rows * kWarp, context, 6), kThreads, 0, context, op, first);
     });
   });
 }
@@ -101,8 +98,8 @@ void execute(const op::GatedAttentionGrad& op, const Context& context) {
     const int64_t weights = f.branches * f.width;
     float* partials = context.scratch(split.runs * (weights + f.branches));
     with_branch_groups(f.branches, [&]<int K>(int first) {
-      launch_early(gated_attention_grad_kernel<T, N, K>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context,
-                   op, first, split, partials);
+      launch(gated_attention_grad_kernel<T, N, K>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, op,
+             first, split, partials);
     });
     add_partials(partials, split.runs, weights + f.branches, weights, op.weight_gradient.as<float>(),
                  op.bias_gradient.as<float>(), context);

@@ -5,7 +5,6 @@ namespace {
 
 template <class T, int N>
 __global__ void fill_kernel(T* out, int64_t count, float value) {
-  await_previous();
   Pack<N> pack;
   for (int j = 0; j < N; ++j) pack[j] = value;
   for (int64_t i = grid_thread() * N; i < count; i += grid_threads() * N) pack.store(out + i);
@@ -13,7 +12,6 @@ __global__ void fill_kernel(T* out, int64_t count, float value) {
 
 template <class In, class Out, int N>
 __global__ void copy_kernel(op::Copy op) {
-  await_previous();
   for (int64_t i = grid_thread() * N; i < op.rows * op.columns; i += grid_threads() * N) {
     const int64_t row = op.rows == 1 ? 0 : i / op.columns, column = i - row * op.columns;
     Out* out = typed<Out>(op.out) + row * op.out_stride + column;
@@ -27,7 +25,6 @@ __global__ void copy_kernel(op::Copy op) {
 }
 
 __global__ void elementwise_kernel(op::Elementwise op, float constant) {
-  await_previous();
   for (int64_t i = grid_thread(); i < op.count; i += grid_threads()) {
     const float b = op.b.data != nullptr ? typed<float>(op.b)[op.b_index(i)] : constant;
     const float gradient = op.gradient.data != nullptr ? typed<float>(op.gradient)[i] : 1;
@@ -37,7 +34,6 @@ __global__ void elementwise_kernel(op::Elementwise op, float constant) {
 
 // `across` outputs lie side by side in a block, so that loads coalesce, and its other threads split their length.
 __global__ void __launch_bounds__(1024) reduce_kernel(op::Reduce op, int across) {
-  await_previous();
   float* shared = shared_memory<float>();
   const int64_t output = static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;
   const bool active = output < op.outer * op.inner;
@@ -58,7 +54,6 @@ __global__ void __launch_bounds__(1024) reduce_kernel(op::Reduce op, int across)
 // A team for each output.
 template <class Team>
 __global__ void thin_matmul_kernel(op::Matmul op) {
-  await_previous();
   const Team team;
   const int m = op.m, n = op.n, depth = op.k;
   for (int output = grid_thread() / Team::kSize; output < m * n; output += grid_threads() / Team::kSize) {
@@ -79,38 +74,37 @@ __global__ void thin_matmul_kernel(op::Matmul op) {
 
 void execute(const op::Fill& op, const Context& context) {
   with_packs(op.out.type, {op.count}, {op.out}, [&]<class T, int N>() {
-    launch_early(fill_kernel<T, N>, blocks_for(op.count / N, context), kThreads, 0, context, op.out.as<T>(), op.count,
-                 static_cast<float>(op.value));
+    launch(fill_kernel<T, N>, blocks_for(op.count / N, context), kThreads, 0, context, op.out.as<T>(), op.count,
+           static_cast<float>(op.value));
   });
 }
 
 void execute(const op::Copy& op, const Context& context) {
   with_packs(op.in.type, {op.columns, op.in_stride, op.out_stride}, {op.in, op.out}, [&]<class In, int N>() {
     with_type(op.out.type, [&]<class Out>() {
-      launch_early(copy_kernel<In, Out, N>, blocks_for(op.rows * op.columns / N, context), kThreads, 0, context, op);
+      launch(copy_kernel<In, Out, N>, blocks_for(op.rows * op.columns / N, context), kThreads, 0, context, op);
     });
   });
 }
 
 void execute(const op::Elementwise& op, const Context& context) {
-  launch_early(elementwise_kernel, blocks_for(op.count, context), kThreads, 0, context, op,
-               static_cast<float>(op.constant));
+  launch(elementwise_kernel, blocks_for(op.count, context), kThreads, 0, context, op, static_cast<float>(op.constant));
 }
 
 void execute(const op::Reduce& op, const Context& context) {
   const int threads = op.length > 4096 ? 1024 : kThreads;
   const int sharing = std::min<int64_t>(std::bit_ceil<uint64_t>(op.length), threads);
   const int across = std::max<int64_t>(threads / sharing, std::min<int64_t>(std::bit_floor<uint64_t>(op.inner), 8));
-  launch_early(reduce_kernel, math::ceil_div(op.outer * op.inner, across), threads, threads * sizeof(float), context,
-               op, across);
+  launch(reduce_kernel, math::ceil_div(op.outer * op.inner, across), threads, threads * sizeof(float), context, op,
+         across);
 }
 
 bool multiply_thin(const op::Matmul& op, const Context& context) {
   if (op.a.type != DType::kF32 || op.m * op.n * op.k > 1 << 23) return false;
   if (op.k <= 128) {
-    launch_early(thin_matmul_kernel<math::Solo>, blocks_for(op.m * op.n, context), kThreads, 0, context, op);
+    launch(thin_matmul_kernel<math::Solo>, blocks_for(op.m * op.n, context), kThreads, 0, context, op);
   } else if (!op.transpose_a && op.transpose_b && op.k <= 4096) {
-    launch_early(thin_matmul_kernel<Warp>, blocks_for(op.m * op.n * kWarp, context), kThreads, 0, context, op);
+    launch(thin_matmul_kernel<Warp>, blocks_for(op.m * op.n * kWarp, context), kThreads, 0, context, op);
   } else {
     return false;
   }

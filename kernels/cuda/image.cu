@@ -32,7 +32,7 @@ __global__ void max_pool_kernel(op::MaxPool op, int64_t pixels) {
   each_pack<N>(pixels, channels, [&](int64_t pixel, int channel) {
     Pack<N> best;
     typename Pack<N>::template Stored<uint8_t> taps{};
-    for (int j = 0; j < N; ++j) best[j] = -INFINITY;
+    for (int j = 0; j < N; ++j) best[j] = op.relu ? 0 : -INFINITY, taps.at[j] = op::MaxPool::kNoTap;
     op.window.each_input(pixel, [&](int tap, int64_t source) {
       const Pack<N> value = Pack<N>::load(typed<T>(op.x) + source * channels + channel);
       for (int j = 0; j < N; ++j) {

@@ -14,10 +14,7 @@ struct Context {
   int processors;
   std::function<float*(int64_t count)> scratch;  // Device memory that is good until the next op.
   int* arrivals;                                 // One counter, which is zero between kernels.
-  bool overlaps = false;                         // Whether launch_early() may overlap kernels.
 };
-
-bool can_overlap();
 
 // out = dropout(relu(in + residual + bias)), for what a library could not fuse.
 struct Epilogue {

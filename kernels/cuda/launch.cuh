@@ -22,33 +22,6 @@ void launch(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared
   check_launch(cudaGetLastError());
 }
 
-// A MIL step is some 45 short kernels, so the gaps between them count. From Hopper on, this starts a kernel while the
-// one before it is still running. The kernel must call await_previous() before it touches memory.
-template <class... Parameters, class... Arguments>
-void launch_early(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes, const Context& context,
-                  const Arguments&... arguments) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{grid,           dim3(threads), shared_bytes,
-                                  context.stream, &overlap,      context.overlaps ? 1U : 0U};
-  check_launch(cudaLaunchKernelEx(&config, kernel, arguments...));
-}
-
-template <class Kernel>
-int compiled_for(Kernel kernel) {
-  cudaFuncAttributes attributes{};
-  check_launch(cudaFuncGetAttributes(&attributes, kernel));
-  return attributes.ptxVersion;
-}
-
-__device__ inline void await_previous() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();  // The next kernel may now take its place in the queue.
-#endif
-}
-
 template <class T>
 __device__ T* shared_memory() {
   extern __shared__ __align__(16) unsigned char bytes[];

@@ -8,7 +8,6 @@ namespace {
 // adds up the blocks' sums, in their order.
 template <class Team>
 __global__ void row_loss_kernel(op::RowLoss op, float* partials, int* arrivals) {
-  await_previous();
   const Team team;
   const Warp warp;
   float loss = 0;
@@ -57,7 +56,6 @@ struct Block {
 };
 
 __global__ void unit_rows_kernel(op::UnitRows op) {
-  await_previous();
   const int64_t at = blockIdx.x * op.columns;
   const float* gradient = op.gradient.data != nullptr ? typed<float>(op.gradient) + at : nullptr;
   math::unit_row(Block(), op.columns, typed<float>(op.in) + at, gradient, typed<float>(op.out) + at);
@@ -68,12 +66,12 @@ __global__ void unit_rows_kernel(op::UnitRows op) {
 void execute(const op::RowLoss& op, const Context& context) {
   const bool narrow = op.columns <= 8;
   const int blocks = blocks_for(narrow ? op.rows : op.rows * kWarp, context, 4);
-  launch_early(narrow ? row_loss_kernel<math::Solo> : row_loss_kernel<Warp>, blocks, kThreads, kWarp * sizeof(float),
-               context, op, context.scratch(blocks), context.arrivals);
+  launch(narrow ? row_loss_kernel<math::Solo> : row_loss_kernel<Warp>, blocks, kThreads, kWarp * sizeof(float), context,
+         op, context.scratch(blocks), context.arrivals);
 }
 
 void execute(const op::UnitRows& op, const Context& context) {
-  launch_early(unit_rows_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
+  launch(unit_rows_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
 }
 
 }  // namespace milgrad::cuda

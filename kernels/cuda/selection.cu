@@ -40,7 +40,6 @@ __device__ void choose_bin(Selection& shared, int wanted) {
 // Block 0 takes the top and block 1 the bottom. Histograms of ever lower digits of the keys close in on a bound that
 // leaves few candidates, usually in one or two passes. Each candidate then counts those that beat it.
 __global__ void __launch_bounds__(kSelectThreads) top_k_kernel(op::TopK op, uint64_t* all_candidates) {
-  await_previous();
   Selection& shared = *shared_memory<Selection>();
   const bool bottom = blockIdx.x == 1;
   const int wanted = bottom ? op.bottom : op.top, rows = op.rows;
@@ -85,7 +84,6 @@ __global__ void __launch_bounds__(kSelectThreads) top_k_kernel(op::TopK op, uint
 }
 
 __global__ void sample_kernel(op::Sample op) {
-  await_previous();
   for (int64_t i = grid_thread(); i < op.count; i += grid_threads()) {
     typed<int32_t>(op.drawn)[i] = typed<int32_t>(op.items)[math::permute(op.stream.key(), i, op.size)];
   }
@@ -94,7 +92,6 @@ __global__ void sample_kernel(op::Sample op) {
 // A block an index, in both directions.
 template <class T>
 __global__ void gather_kernel(op::Gather op) {
-  await_previous();
   const int64_t row = typed<int32_t>(op.indices)[blockIdx.x];
   const bool valid = row >= 0 && row < op.table_rows;
   for (int64_t j = threadIdx.x; j < op.columns; j += blockDim.x) {
@@ -106,7 +103,6 @@ __global__ void gather_kernel(op::Gather op) {
 // The first block with an index adds all of its repeats, in order. Atomics would make the sum differ from run to run.
 template <class T>
 __global__ void scatter_kernel(op::Gather op) {
-  await_previous();
   const int32_t* indices = typed<int32_t>(op.indices);
   const int own = blockIdx.x, count = op.count;
   const int64_t row = indices[own];
@@ -130,17 +126,17 @@ __global__ void scatter_kernel(op::Gather op) {
 
 void execute(const op::TopK& op, const Context& context) {
   auto* candidates = reinterpret_cast<uint64_t*>(context.scratch(2 * (op.top + op.bottom + 2 * kSpare)));
-  launch_early(top_k_kernel, 2, kSelectThreads, sizeof(Selection), context, op, candidates);
+  launch(top_k_kernel, 2, kSelectThreads, sizeof(Selection), context, op, candidates);
 }
 
 void execute(const op::Sample& op, const Context& context) {
-  launch_early(sample_kernel, blocks_for(op.count, context), kThreads, 0, context, op);
+  launch(sample_kernel, blocks_for(op.count, context), kThreads, 0, context, op);
 }
 
 void execute(const op::Gather& op, const Context& context) {
   const int threads = std::min<int64_t>(math::round_up(op.columns, kWarp), 512);
   with_type(op.table.type, [&]<class T>() {
-    launch_early(op.scatter ? scatter_kernel<T> : gather_kernel<T>, op.count, threads, 0, context, op);
+    launch(op.scatter ? scatter_kernel<T> : gather_kernel<T>, op.count, threads, 0, context, op);
   });
 }
 

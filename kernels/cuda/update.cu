@@ -6,13 +6,12 @@ namespace {
 // One pass updates the weights and their 16-bit copy, and clears the gradients for the next step.
 template <class Shadow, int N>
 __global__ void update_kernel(op::Update op, int* arrivals) {
-  await_previous();
   const int32_t clock = *typed<int32_t>(op.clock) + 1;
   const math::UpdateStep<float> step(op.rule, clock);
   const bool adam = op.rule.method == math::Method::kAdam;
   for (int64_t i = grid_thread() * N; i < op.count; i += grid_threads() * N) {
-    Pack<N> weights = Pack<N>::load(typed<float>(op.weights) + i),
-            mean = Pack<N>::load(typed<float>(op.first_moment) + i);
+    Pack<N> weights = Pack<N>::load(typed<float>(op.weights) + i);
+    Pack<N> mean = op.first_moment.data != nullptr ? Pack<N>::load(typed<float>(op.first_moment) + i) : Pack<N>{};
     Pack<N> square = adam ? Pack<N>::load(typed<float>(op.second_moment) + i) : Pack<N>{};
     const Pack<N> gradients = Pack<N>::load(typed<float>(op.gradients) + i);
     for (int j = 0; j < N; ++j) {
@@ -20,7 +19,7 @@ __global__ void update_kernel(op::Update op, int* arrivals) {
           adam ? step.adam(weights[j], gradients[j], mean[j], square[j]) : step.sgd(weights[j], gradients[j], mean[j]);
     }
     weights.store(typed<float>(op.weights) + i);
-    mean.store(typed<float>(op.first_moment) + i);
+    if (op.first_moment.data != nullptr) mean.store(typed<float>(op.first_moment) + i);
     Pack<N>{}.store(typed<float>(op.gradients) + i);
     if (adam) square.store(typed<float>(op.second_moment) + i);
     if (op.shadow.data != nullptr) weights.store(typed<Shadow>(op.shadow) + i);
@@ -36,15 +35,12 @@ __global__ void update_kernel(op::Update op, int* arrivals) {
 
 }  // namespace
 
-// The wait is compiled in only for Hopper and later, and a later card may be running an older card's code.
-bool can_overlap() { return compiled_for(update_kernel<float, 1>) >= 90; }
-
 void execute(const op::Update& op, const Context& context) {
   with_packs(op.shadow.type, {op.count}, {op.weights, op.gradients, op.first_moment, op.second_moment, op.shadow},
              [&]<class Shadow, int N>() {
                constexpr int kPack = std::min(N, 4);  // Four floats are one access.
-               launch_early(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, 6), kThreads, 0,
-                            context, op, context.arrivals);
+               launch(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, 6), kThreads, 0, context, op,
+                      context.arrivals);
              });
 }
 

@@ -64,10 +64,10 @@ void Loops::execute(const op::EpilogueGrad& op) {
 void Loops::execute(const op::Update& op) {
   const math::UpdateStep<double> step(op.rule, ++*op.clock.as<int32_t>());
   for (int64_t i = 0; i < op.count; ++i) {
-    double& weight = at(op.weights, i);
+    double &weight = at(op.weights, i), at_rest = 0;
     weight = op.rule.method == math::Method::kAdam
                  ? step.adam(weight, at(op.gradients, i), at(op.first_moment, i), at(op.second_moment, i))
-                 : step.sgd(weight, at(op.gradients, i), at(op.first_moment, i));
+                 : step.sgd(weight, at(op.gradients, i), op.first_moment ? at(op.first_moment, i) : at_rest);
     at(op.gradients, i) = 0;
   }
 }

@@ -50,7 +50,8 @@ void Loops::execute(const op::ConvFilterGrad& op) {
 void Loops::execute(const op::MaxPool& op) {
   const int64_t channels = op.window.channels;
   for (int64_t i = 0; i < op.window.out_pixels() * channels; ++i) {
-    at(op.y, i) = -INFINITY;
+    at(op.y, i) = op.relu ? 0 : -INFINITY;
+    if (op.taps) op.taps.as<uint8_t>()[i] = op::MaxPool::kNoTap;
     op.window.each_input(i / channels, [&](int tap, int64_t source) {
       const double value = at(op.x, source * channels + i % channels);
       if (value <= at(op.y, i) || std::isnan(at(op.y, i))) return;

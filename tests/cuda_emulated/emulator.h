@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "milgrad/kernels/cuda/kernels.h"
-#include "milgrad/kernels/error.h"
 
 #undef __global__
 #undef __device__
@@ -24,7 +23,6 @@ namespace emulator {
 // A missing barrier shows under only one of the two orders, in which blocks and warps take their turns.
 inline bool reversed = false;
 inline void* shared = nullptr;
-inline int64_t awaited = 0;
 
 void run(dim3 grid, int threads, size_t shared_bytes, const std::function<void()>& thread);
 bool block_barrier(bool vote);
@@ -60,20 +58,6 @@ template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes, const Context& /*context*/,
             const Arguments&... arguments) {
   emulator::run(grid, threads, shared_bytes, [&] { kernel(arguments...); });
-}
-
-inline void await_previous() { ++emulator::awaited; }
-template <class Kernel>
-int compiled_for(Kernel /*kernel*/) {
-  return 0;
-}
-
-template <class Kernel, class... Arguments>
-void launch_early(Kernel kernel, dim3 grid, int threads, const Arguments&... rest) {
-  emulator::awaited = 0;
-  launch(kernel, grid, threads, rest...);
-  require(emulator::awaited == int64_t{threads} * grid.x * grid.y,
-          "a kernel that starts early must call await_previous()");
 }
 
 }  // namespace milgrad::cuda

@@ -116,6 +116,7 @@ TEST_F(Values, ConvolutionAndPooling) {
   const Tensor filter = of({1, 3, 3, 1}, {0, 0, 0, 0, 1, 10, 0, 100, 0});
   EXPECT_THAT(conv2d(x, filter, {2}).values(), ElementsAre(421, 603, 87, 9));
   EXPECT_THAT(max_pool(-x, 3, 2, 1).values(), ElementsAre(-1, -2, -4, -5));
+  EXPECT_THAT(max_pool(3 - x, 3, 2, 1, Activation::kRelu).values(), ElementsAre(2, 1, 0, 0));
   EXPECT_THAT(mean_pool(x, 2).values(), ElementsAre(3, 4, 6, 7));
   EXPECT_THAT(mean_pool(of({1, 1, 2, 2}, {1, 2, 3, 4}), 2).values(), ElementsAre(1, 3, 1, 3, 2, 4, 2, 4));
 }
