@@ -107,15 +107,19 @@ std::string fingerprint(const StateDict& state) {
   return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
 }
 
+// No early exit, so that the usual, clean pass vectorises. Only an exponent of all ones carries into the top bit.
 #ifdef __x86_64__
 __attribute__((target_clones("avx2", "default")))
 #endif
-int64_t
-first_non_finite(std::span<const float> values) {
-  // No early exit, so that the usual, clean pass vectorises. Only an exponent of all ones carries into the top bit.
+static uint32_t
+exponent_carries(std::span<const float> values) {
   uint32_t carries = 0;
   for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kFloatExponent) + 0x00800000;
-  if (carries >> 31 == 0) return -1;
+  return carries;
+}
+
+int64_t first_non_finite(std::span<const float> values) {
+  if (exponent_carries(values) >> 31 == 0) return -1;
   return std::ranges::find_if(values, [](float value) { return !std::isfinite(value); }) - values.begin();
 }
 
