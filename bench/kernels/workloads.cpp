@@ -76,6 +76,7 @@ Workload features(const std::string& name, int64_t tiles, int64_t size) {
             return Repetition([=]() mutable {
               std::atomic<int64_t> left = tiles;
               std::vector<std::jthread> workers;
+              workers.reserve(lanes.size());
               for (Encoder::Lane& lane : lanes) {
                 workers.emplace_back([&] {
                   set_cpu_threads(1);

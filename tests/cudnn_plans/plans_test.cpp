@@ -1,4 +1,4 @@
-// Plans every convolution of every model for an H100, with no GPU. h100.json is cuDNN's own description of that card.
+// Plans every convolution of every model for an H200, with no GPU. h200.json is cuDNN's own description of that card.
 #include "milgrad/kernels/cuda/cudnn_graphs.h"
 #include "milgrad/models/encoder.h"
 #include "milgrad/models/tile_net.h"
@@ -26,8 +26,8 @@ class Listener : public Backend {
   void note(const ConvCall& call) { calls.emplace(conv_graph(call).key, call); }
 };
 
-PlanTarget describe_h100() {
-  const std::string json = read_whole("tests/cudnn_plans/h100.json", 10'000);
+PlanTarget describe_h200() {
+  const std::string json = read_whole("tests/cudnn_plans/h200.json", 10'000);
   return {.properties = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
                             .set_all(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                                      std::vector(json.begin(), json.end()))
@@ -35,13 +35,13 @@ PlanTarget describe_h100() {
 }
 
 void expect_plans(const Listener& listener, size_t at_least, bool tensor_cores) {
-  const PlanTarget h100 = describe_h100();
+  const PlanTarget h200 = describe_h200();
   EXPECT_GE(listener.calls.size(), at_least);
   for (const auto& [key, call] : listener.calls) {
     const auto planned = [&](const Engine& engine) {
-      return engine.tensor_cores == tensor_cores && build_plan(engine, h100);
+      return engine.tensor_cores == tensor_cores && build_plan(engine, h200);
     };
-    EXPECT_TRUE(std::ranges::any_of(engines_for(conv_graph(call), h100), planned)) << key;
+    EXPECT_TRUE(std::ranges::any_of(engines_for(conv_graph(call), h200), planned)) << key;
   }
 }
 
@@ -77,7 +77,7 @@ TEST(CudnnPlans, FusedAttentionsGraphIsAccepted) {
     const Buffer half{nullptr, DType::kF16};
     const Graph graph = attention_graph({half, half, 64, 257, 16, head_size});
     EXPECT_EQ(graph.operations().size(), 1);
-    EXPECT_NO_THROW(engines_for(graph, describe_h100()));
+    EXPECT_NO_THROW(engines_for(graph, describe_h200()));
   }
 }
 

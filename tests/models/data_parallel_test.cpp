@@ -57,11 +57,11 @@ class ThreadRanks : public Ranks {
 };
 
 TileSource random_tiles() {
-  const TileLoader load = [](const TilePick& pick, uint8_t* out) {
+  TileLoader load = [](const TilePick& pick, uint8_t* out) {
     Random random = Random(pick.patient).fork(pick.tile).fork(pick.orientation);
     std::generate_n(out, 32 * 32 * 3, [&] { return random.below(100 + 50 * pick.patient); });
   };
-  return {32, [=] { return load; }};
+  return {32, [load = std::move(load)] { return TileLoader(load); }};
 }
 
 // An epoch is one step, of 4 bags of 2 tiles.

@@ -43,7 +43,8 @@ milgrad_status guarded(const Work& work) noexcept {
   }
 }
 
-void expect_pointer(const void* pointer, const char* name) {
+template <class Pointee>
+void expect_pointer(const Pointee* pointer, const char* name) {
   if (pointer == nullptr) fail<UsageError>("`{}` is null", name);
 }
 

@@ -66,11 +66,11 @@ class TilePredictor : public Predictor {
   SlideScores score_tiles(std::span<const uint8_t> rgb, int size) override {
     expect_tile_size(size, model_.tile_size);
     const size_t bytes = size_t{3} * size * size;
-    const TileLoader load = [&](const TilePick& pick, uint8_t* out) {
+    TileLoader load = [&](const TilePick& pick, uint8_t* out) {
       std::ranges::copy(rgb.subspan(pick.tile * bytes, bytes), out);
       if (model_.macenko) normalise_stains({out, bytes});
     };
-    return score({size, [&] { return load; }}, rgb.size() / bytes, [&](int64_t done, int64_t tiles) {
+    return score({size, [&] { return TileLoader(load); }}, rgb.size() / bytes, [&](int64_t done, int64_t tiles) {
       monitor_.progress({"predict", 1.0 * done / tiles, done, "tiles"});
     });
   }

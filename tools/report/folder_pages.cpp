@@ -90,9 +90,9 @@ void write_prediction_index(const std::filesystem::path& folder, const ModelInfo
   if (two) std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second[1]; });
   Html rows, failures;
   for (const auto& [id, probabilities] : slides) {
-    const auto linked = [&, &id = id](const Html& content) {
-      return exists(folder / id / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(id), content)
-                                                : content;
+    const auto linked = [&, &name = id](const Html& content) {
+      return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content)
+                                                  : content;
     };
     const Html preview = exists(folder / id / "preview.jpg")
                              ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(id)))

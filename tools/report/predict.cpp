@@ -63,8 +63,9 @@ int refine_maps(const PredictOptions& options, const Model& model, const MapWrit
   PredictorOptions finer = options.predictor;
   finer.cutting.overlap = options.maps.overlap;
   int failures = 0;
-  const auto scored = [&](const std::string& id, SlideScores scores) {
+  const auto scored = [&](const std::string& id, const SlideScores& finer_scores) {
     if (!predictions.contains(id)) return;
+    SlideScores scores = finer_scores;
     scores.probabilities = predictions.at(id);
     maps.write(options.out / id, id, scores);
   };
