@@ -31,14 +31,20 @@ TEST_F(Gpu, EveryOpMatchesTheReference) {
 }
 
 // Short, and with an allocation a tensor, for compute-sanitizer.
-TEST_F(Gpu, OurKernelsStayInBounds) {
-  const Device device = gpu(kBfloat16, Pool::Policy::kExact);
+void expect_agreement_without(const std::vector<std::string>& left_out) {
+  const Device device(make_cuda_backend(0, kBfloat16), Pool::Policy::kExact);
   for (const CaseSize size : {CaseSize::kOdd, CaseSize::kAligned}) {
     for (const OpCase& op_case : op_cases(size)) {
-      if (!op_case.name.starts_with("conv")) expect_agreement(op_case, device);
+      const auto names_it = [&](const std::string& start) { return op_case.name.starts_with(start); };
+      if (std::ranges::none_of(left_out, names_it)) expect_agreement(op_case, device);
     }
   }
 }
+
+TEST_F(Gpu, OurKernelsStayInBounds) { expect_agreement_without({"conv"}); }
+
+// The race checker itself crashes once cuBLASLt runs a 16-bit product.
+TEST_F(Gpu, OurKernelsHaveNoRaces) { expect_agreement_without({"conv", "linear"}); }
 
 TEST_F(Gpu, EveryOpMatchesTheCpuAtFullSize) {
   const Device device = gpu(kBfloat16);

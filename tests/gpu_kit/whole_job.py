@@ -26,7 +26,16 @@ def predictions(demo: Path, device: str, precision: str, out: Path) -> dict[str,
     cohort, common = demo / "cohort", ("--device", device, "--precision", precision)
     encoder: tuple[str | Path, ...] = ("--encoder", "resnet18", "--weights", demo / "untrained.safetensors")
     milgrad("extract", cohort / "slides", "--out", out / "features", *encoder, *common)
-    labels: tuple[str | Path, ...] = ("--labels", cohort / "labels.csv", "--folds", "2", "--rate", "0.001")
+    labels: tuple[str | Path, ...] = (
+        "--labels",
+        cohort / "labels.csv",
+        "--annotations",
+        cohort / "annotations",
+        "--folds",
+        "2",
+        "--epochs",
+        "20",
+    )
     milgrad("train", "--features", out / "features", *labels, "--out", out / "run", *common)
     model = out / "run" / "model.safetensors"
     milgrad("predict", cohort / "slides", "--model", model, "--out", out / "predicted", *encoder, *common)
