@@ -52,7 +52,7 @@ struct ConvOptions {
   Tensor alarm;
 };
 // The filter is [outputs, size, size, channels].
-Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options = {});
 // A filter for RGB images, with zeros for the channels that the device adds to them.
 Tensor pad_image_filter(const Tensor& filter);
 

@@ -44,7 +44,7 @@ Tensor pad_image_filter(const Tensor& filter) {
   return concat({filter, Tensor::full(filter.device(), AxisSplit(filter, 3).with_length(extra), 0)}, 3);
 }
 
-Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options) {
+Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options) {
   expect_shape("a filter", filter, {kAnySize, kAnySize, kAnySize, kAnySize}, x);
   const int64_t outputs = filter.dim(0), size = filter.dim(1);
   const math::Window window = window_over(x, size, options.stride, options.padded ? size / 2 : 0);
@@ -56,8 +56,10 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, const ConvOptions& options)
   }
   if (bias) expect_shape("a convolution's bias", bias, {outputs}, x);
   const Tensor w = filter.as(x.type());
-  const Tensor y = Tensor::empty(device, {window.images, window.out_height(), window.out_width(), outputs}, x.type());
+  Tensor y = Tensor::empty(device, {window.images, window.out_height(), window.out_width(), outputs}, x.type());
   expect_residual(residual, y);
+  // Writing over a residual that is needed no more saves a CPU a third of the traffic.
+  if (residual && residual.sole_owner() && !grad_enabled() && device.info().on_host) y = residual;
   const Activation activation = options.activation;
   device.run(op::Conv{window, outputs, x.buffer(), w.buffer(), y.buffer(), bias.as(x.type()).buffer(),
                       residual.buffer(), activation == Activation::kRelu, w.node().cache.get(),

@@ -39,12 +39,12 @@ std::pair<Tensor, Tensor> Conv::folded() const {
   return {padded(reshape(rows, filter_.shape())), norm_->bias - norm_->running_mean * scale};
 }
 
-Tensor Conv::operator()(const Tensor& x, Activation activation, Statistics statistics, const Tensor& residual) const {
+Tensor Conv::operator()(const Tensor& x, Activation activation, Statistics statistics, Tensor residual) const {
   if (norm_ && statistics == Statistics::kBatch) {
     return batch_norm(conv2d(x, padded(filter_), {stride_}), *norm_, residual, activation);
   }
   const auto [filter, bias] = folded();
-  return conv2d(x, filter, {stride_, bias, residual, activation, true, alarm_});
+  return conv2d(x, filter, {stride_, bias, std::move(residual), activation, true, alarm_});
 }
 
 void Conv::freeze(const Tensor& alarm) {

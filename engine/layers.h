@@ -35,7 +35,7 @@ class Conv {
   Conv(Parameters& parameters, const std::string& name, const Size& size, const std::string& norm_name = {});
 
   Tensor operator()(const Tensor& x, Activation activation, Statistics statistics = Statistics::kRunning,
-                    const Tensor& residual = {}) const;
+                    Tensor residual = {}) const;
 
   // For inference alone: folds the norm into the filter for good, and lets go of the parameters. ConvOptions
   // describes the alarm.

@@ -64,7 +64,11 @@ OpCost cost(const op::UnitRows& op) {
 OpCost cost(const op::Update& op) {
   const bool adam = op.rule.method == math::Method::kAdam;
   return {adam ? "adam" : "sgd", (adam ? 14.0 : 6.0) * op.count,
-          moved(op.weights, (adam ? 8 : 6) * op.count) + moved(op.shadow, op.count)};
+          moved(op.weights, (adam              ? 8
+                             : op.first_moment ? 6
+                                               : 4) *
+                                op.count) +
+              moved(op.shadow, op.count)};
 }
 OpCost cost(const op::Pixels& op) {
   return {"pixels", 6.0 * op.count, moved(op.rgb, 3 * op.count) + moved(op.out, op.channels * op.count)};

@@ -163,6 +163,7 @@ struct Pixels {
 };
 
 // y = relu(x ∗ filter + residual + bias), with the filter as [outputs, size, size, channels]. All buffers are wide.
+// On a host, `y` may be `residual`.
 struct Conv {
   math::Window window;
   int64_t outputs;

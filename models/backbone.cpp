@@ -62,12 +62,12 @@ void Backbone::build_resnet(Parameters& parameters, const BackboneConfig& config
 
 Tensor Backbone::Block::operator()(Tensor x, Statistics statistics) const {
   const bool pools = kind == kHalved || kind == kStem;
-  const Tensor input = kind == kResidual ? x : Tensor();
+  Tensor input = kind == kResidual ? x : Tensor();
   for (const Conv& conv : convs) {
     const bool last = &conv == &convs.back();
     Tensor residual;
-    if (input && last) residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : input;
-    x = conv(x, pools && last ? Activation::kNone : Activation::kRelu, statistics, residual);
+    if (input && last) residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : std::move(input);
+    x = conv(x, pools && last ? Activation::kNone : Activation::kRelu, statistics, std::move(residual));
   }
   if (!pools) return x;
   // A ReLU gives the same after the pool as before it, and the backward pass then has no use for the unpooled maps.

@@ -64,7 +64,11 @@ class Vit::Loader {
         bias[row++] *= scale;
       }
     }
-    return {frozen({outputs, inputs}, weight), frozen({outputs}, bias)};
+    const Linear layer{frozen({outputs, inputs}, weight), frozen({outputs}, bias)};
+    // A CPU packs frozen weights at their first use, and reads only that form from then on.
+    if (device_.info().on_host) layer(Tensor::full(device_, {1, inputs}, 0));
+    if (layer.weight.node().cache->prepared) layer.weight.discard();
+    return layer;
   }
 
   void finish() const {

@@ -10,6 +10,15 @@
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
+namespace {
+
+struct Mapping {
+  void* start;
+  size_t size;
+  void operator()(const void* /*start*/) const { munmap(start, size); }
+};
+
+}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   std::error_code error;
@@ -22,7 +31,11 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (file >= 0) close(file);
   require(start != MAP_FAILED, "{}: cannot read: {}", path.string(), std::strerror(problem));
   bytes = {static_cast<const std::byte*>(start), size};
-  owner = std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); });
+  owner = {start, Mapping{start, size}};
+}
+
+void release_mapped_pages(const std::shared_ptr<const void>& owner) {
+  if (const auto* mapping = std::get_deleter<Mapping>(owner)) madvise(mapping->start, mapping->size, MADV_DONTNEED);
 }
 
 }  // namespace milgrad

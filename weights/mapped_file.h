@@ -17,4 +17,7 @@ struct MappedFile {
   std::shared_ptr<const void> owner;
 };
 
+// If `owner` is a mapped file's, takes the pages that were read out of the process's memory. They can be read again.
+void release_mapped_pages(const std::shared_ptr<const void>& owner);
+
 }  // namespace milgrad

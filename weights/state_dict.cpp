@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/weights/mapped_file.h"
 
 namespace milgrad {
 namespace {
@@ -79,6 +80,7 @@ void StoredTensor::copy_floats(float* out) const {
 std::vector<float> StoredTensor::floats() const {
   std::vector<float> values(count());
   copy_floats(values.data());
+  release_mapped_pages(owner);  // A large model would otherwise be held twice.
   return values;
 }
 
@@ -102,6 +104,7 @@ std::string fingerprint(const StateDict& state) {
     const std::vector<float> widened = tensor.type == StoredType::kF32 ? std::vector<float>() : tensor.floats();
     const auto values = widened.empty() ? tensor.bytes : std::as_bytes(std::span(widened));
     XXH3_128bits_update(&hash, values.data(), values.size());
+    release_mapped_pages(tensor.owner);
   }
   const XXH128_hash_t digest = XXH3_128bits_digest(&hash);
   return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);

@@ -1,1 +1,1 @@
-milgrad_benchmark(kernels milgrad_models)
+milgrad_benchmark(kernels milgrad_models milgrad_slide)

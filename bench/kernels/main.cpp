@@ -1,6 +1,7 @@
 // Times every op, forward and backward together, and whole steps. Names end in the device and precision:
 //   bench_kernels --benchmark_filter='clam_step/tiles:1000/.*cpu/int16'
-// With MILGRAD_BENCH_OPS=1, each result is followed by its time by op.
+// With MILGRAD_BENCH_OPS=1, each result is followed by its time by op. Encoders have seeded weights and random pixels,
+// unless MILGRAD_BENCH_WEIGHTS names weights and MILGRAD_BENCH_SLIDE a slide.
 #include <benchmark/benchmark.h>
 
 #include <cstdlib>

@@ -8,6 +8,8 @@
 #include "milgrad/models/clam_recipes.h"
 #include "milgrad/models/encoder.h"
 #include "milgrad/models/tile_net.h"
+#include "milgrad/tools/slide/tissue.h"
+#include "milgrad/weights/load.h"
 
 namespace milgrad {
 namespace {
@@ -61,18 +63,40 @@ Workload tile_net_step(const std::string& backbone, int64_t tiles, int64_t size)
           }};
 }
 
+StateDict encoder_weights(const std::string& name) {
+  const char* given = std::getenv("MILGRAD_BENCH_WEIGHTS");
+  return given != nullptr ? load_weights(given) : Encoder::seeded_weights(name, 1);
+}
+
+// Float32 skips a ReLU's zeros, so its speed depends on the pixels as well as on the weights.
+void fill_lanes(std::span<const Encoder::Lane> lanes, int size) {
+  const char* path = std::getenv("MILGRAD_BENCH_SLIDE");
+  const int64_t capacity = lanes[0].capacity(), tile_bytes = int64_t{3} * size * size;
+  if (path == nullptr) {
+    for (Random random(1); const Encoder::Lane& lane : lanes)
+      std::generate_n(lane.pixels(), capacity * tile_bytes, [&] { return random.bits(); });
+    return;
+  }
+  const Slide slide(path, {.missing_mpp = 0.5});
+  const Tiling tiling = tiling_at_level(slide, 0, size);
+  const std::vector<Point> corners = tissue_tiles(slide, find_tissue(slide), tiling);
+  require(!corners.empty(), "{}: has no tissue", path);
+  TileReader reader(slide, tiling);
+  for (int64_t i = 0, count = capacity * std::ssize(lanes); i < count; ++i) {
+    const Point& corner = corners[(2 * i + 1) * corners.size() / (2 * count)];
+    reader.read({&corner, 1}, lanes[i / capacity].pixels() + i % capacity * tile_bytes);
+  }
+}
+
 // From pixels in host memory to features in host memory, with a lane for each thread.
 Workload features(const std::string& name, int64_t tiles, int64_t size) {
   return {fmt::format("{}_features/tiles:{}/size:{}", name, tiles, size), static_cast<double>(tiles),
           [=](const Device& device) {
-            const auto encoder = std::make_shared<Encoder>(device, name, Encoder::seeded_weights(name, 1));
+            const auto encoder = std::make_shared<Encoder>(device, name, encoder_weights(name));
             std::vector<Encoder::Lane> lanes;
             lanes.reserve(cpu_threads());
-            for (int i = 0; i < cpu_threads(); ++i) {
-              const Encoder::Lane& lane = lanes.emplace_back(*encoder, size);
-              for (Random random(i); uint8_t & byte : std::span(lane.pixels(), lane.capacity() * size * size * 3))
-                byte = random.bits();
-            }
+            for (int i = 0; i < cpu_threads(); ++i) lanes.emplace_back(*encoder, size);
+            fill_lanes(lanes, size);
             return Repetition([=]() mutable {
               std::atomic<int64_t> left = tiles;
               std::vector<std::jthread> workers;

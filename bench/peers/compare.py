@@ -45,15 +45,18 @@ class Comparison:
         command = [sys.executable, str(HERE / "checks.py"), str(self.setting.bin), str(self.setting.work), *arguments]
         return ours.run(command, self.limit)[0]
 
-    def prepare(self, rows: list[Row]) -> None:
+    def prepare(self, rows: list[Row], weights: str, slide: Path | None) -> None:
         setting, needs = self.setting, {need for row in rows for need in row.needs}
         with self.attempt("making the weights"):
-            setting.drive("weights", out=setting.weights, encoder="resnet50")
+            source = {"encoder": "resnet50"} if weights == "seeded" else {"hub": weights}
+            setting.drive("weights", out=setting.weights, **source)
             if "vit" in needs:
                 setting.drive("weights", out=setting.weights_of("vit-base"), encoder="vit-base")
         if "slide" in needs:
             with self.attempt("making the slide"):
                 tiles = 8 if setting.quick else 6_000 if setting.device == "cuda" else 400
+                if slide:
+                    setting.slide.symlink_to(slide.resolve(strict=True))
                 setting.drive("slide", out=setting.slide, tiles=tiles)
         for need, network in {"onnx": "resnet50", "vit-onnx": "vit-base"}.items():
             if need in needs and self.only != "ours":
@@ -112,6 +115,8 @@ def main() -> int:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--table", choices=["cpu", "cuda"], help="whose rows to run (default: the device's)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--slide", type=Path, help="a JPEG slide at 20× to read and encode (default: a generated one)")
+    parser.add_argument("--weights", help="ResNet50's: a hub name, a file or 'seeded' (default: ImageNet's on a CPU)")
     parser.add_argument("--only", choices=["ours", "peer"])
     parser.add_argument("--quick", action="store_true", help="small sizes and one repetition, to try the script")
     parser.add_argument("--limit", type=float, help="seconds for each process (default: 100 on a GPU, or 600)")
@@ -132,7 +137,8 @@ def main() -> int:
         rows = [row for row, known in zip(every, names, strict=True) if not options.rows or known & set(options.rows)]
         comparison = Comparison(setting, options.only, options.limit or (100 if options.device == "cuda" else 600))
         try:
-            comparison.prepare(rows)
+            weights = options.weights or ("seeded" if gpu_table or options.quick else "timm/resnet50.tv_in1k")
+            comparison.prepare(rows, weights, options.slide)
             if gpu_table and options.only != "ours":
                 comparison.warm_up_together(rows)
             outcomes = [comparison.measure(row, checked=not gpu_table and not options.only) for row in rows]

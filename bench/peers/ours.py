@@ -13,10 +13,10 @@ import time
 from setting import Result, Setting
 
 
-def run(command: list[str], limit: float) -> tuple[str, float]:
+def run(command: list[str], limit: float, variables: dict[str, str] | None = None) -> tuple[str, float]:
     """A command's output, and its peak memory in MB."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=dict(os.environ) | (variables or {}))
         timer = threading.Timer(limit, process.kill)
         timer.start()
         _, status, usage = os.wait4(process.pid, 0)
@@ -41,7 +41,9 @@ def benchmark(setting: Setting, limit: float, precision: str, program: str, name
         f"--benchmark_repetitions={repetitions}",
         f"--benchmark_min_time={seconds}",
     ]
-    output, peak = run(command + [str(setting.slide)] * (program == "slide"), limit)
+    network, encodes, _ = name.partition("_features/")
+    inputs = {"MILGRAD_BENCH_WEIGHTS": str(setting.weights_of(network)), "MILGRAD_BENCH_SLIDE": str(setting.slide)}
+    output, peak = run(command + [str(setting.slide)] * (program == "slide"), limit, inputs if encodes else None)
     if not output.strip():
         raise RuntimeError(f"bench_{program} has no benchmark {name}")
     runs = [entry for entry in json.loads(output)["benchmarks"] if "aggregate_name" not in entry]
@@ -64,7 +66,7 @@ def extract(setting: Setting, limit: float, precision: str, copies: int = 1) -> 
     if not slides.exists():
         slides.mkdir()
         for index in range(copies):
-            os.link(setting.slide, slides / f"slide{index}.tiff")
+            (slides / f"slide{index}.tiff").symlink_to(setting.slide)
     options = {"out": out, "weights": setting.weights, "device": setting.device, "threads": setting.threads}
     command = [str(setting.bin / "milgrad"), "extract", str(slides), "--precision", precision]
     command += [word for key, value in options.items() for word in (f"--{key}", str(value))]

@@ -75,7 +75,7 @@ def cpu_rows(setting: Setting) -> list[Row]:
             {"int16": 2, "fp32": 1.35},
             encoders,
             "tiles/s",
-            ("onnx",),
+            ("onnx", "slide"),
             ["features", "resnet50"],
         ),
         Row(
@@ -88,7 +88,7 @@ def cpu_rows(setting: Setting) -> list[Row]:
                 *eager_and_compiled("features", batches=[4], network="vit-base"),
             ],
             "tiles/s",
-            ("vit", "vit-onnx"),
+            ("vit", "vit-onnx", "slide"),
             ["features", "vit-base"],
         ),
         Row(
@@ -148,6 +148,7 @@ def gpu_rows(setting: Setting) -> list[Row]:
             {encodes: None},
             eager_and_compiled("features", " fp16", batches=[batch], dtype="float16"),
             "tiles/s",
+            ("slide",),
         ),
         Row(
             "vit",
@@ -156,7 +157,7 @@ def gpu_rows(setting: Setting) -> list[Row]:
             {encodes: None},
             eager_and_compiled("features", " fp16", batches=[batch], dtype="float16", network="vit-base"),
             "tiles/s",
-            ("vit",),
+            ("vit", "slide"),
         ),
         Row(
             "extract",

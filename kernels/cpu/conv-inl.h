@@ -17,10 +17,14 @@ HWY_NOINLINE void gather_patches(const math::Window w, const float* x, int64_t f
     const int64_t skip = std::max<int64_t>(-left, 0) * w.channels;
     const int64_t count = std::min(w.size, w.width - left) * w.channels - skip;
     if (count < run || top < 0 || top + w.size > w.height) std::fill_n(out, w.patch(), 0.0F);
-    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + w.size, w.height); ++y) {
-      const float* from = x + ((image * w.height + y) * w.width + left) * w.channels + skip;
-      float* to = out + (y - top) * run + skip;
-      for (int64_t j = 0; j < count; j += kLanes) store(load(from + j, count - j), to + j, count - j);
+    const int64_t first_row = std::max<int64_t>(top, 0), pitch = w.width * w.channels;
+    const float* from = x + (image * w.height + first_row) * pitch + left * w.channels + skip;
+    float* to = out + (first_row - top) * run + skip;
+    for (int64_t y = std::min(top + w.size, w.height) - first_row; y > 0; --y, from += pitch, to += run) {
+      // The last vector overlaps the one before, which is quicker than a mask.
+      const int64_t last = std::max<int64_t>(count - kLanes, 0);
+      for (int64_t j = 0; j < last; j += kLanes) store(load(from + j), to + j);
+      store(load(from + last, count), to + last, count);
     }
     if (++ox < columns) continue;
     ox = 0;
@@ -46,9 +50,13 @@ void convolve(const op::Conv& op, bool exact) {
   Packed<Format> weights{op.outputs, w.patch(), kPanelWidth, exact ? 128 : kMaxDepth};
   pack_weights(filter, op.cache, weights);
   parallel_blocks(w.out_pixels(), op.outputs, w.patch(), [&](int64_t row, int64_t end, int64_t column, int64_t last) {
-    float* patches =
-        pointwise(w) ? op.x.as<float>() + row * w.channels : scratch(Slot::kPatches, (end - row) * w.patch());
-    if (!pointwise(w)) gather_patches(w, op.x.as<float>(), row, end, patches);
+    const Source pixels{op.x.as<float>(), w.channels};
+    if (pointwise(w)) {
+      return multiply_rows(pixels.from(row, 0), end - row, weights, column, last, e.from(row, column),
+                           pixels.from(end, 0));
+    }
+    float* patches = scratch(Slot::kPatches, (end - row) * w.patch());
+    gather_patches(w, pixels.data, row, end, patches);
     multiply_rows({patches, w.patch()}, end - row, weights, column, last, e.from(row, column));
   });
 }

@@ -6,6 +6,10 @@ struct Left {
   const float* words;
   const float* scales;
   int64_t row_stride, word_stride, strip_stride, scale_strip_stride;
+  // Optional, for each tile of rows: how many of its words are not zero in every row, and then which.
+  const int32_t* live = nullptr;
+  int64_t live_stride = 0;
+  Source next{};  // Optional: the stored rows that this thread will take after these.
 
   static Left rows(const float* words, int64_t stride, const float* scales) {
     return {words, scales, stride, 1, kStripWidth * stride, kStripWidth};
@@ -55,7 +59,7 @@ HWY_INLINE void finish_row(const Floats (&sums)[kTileVectors], const float* row_
 }
 
 // One tile: up to kTileRows rows by one panel. Meanwhile it fetches a cache line of `upcoming` for each word.
-template <class Format>
+template <class Format, bool kSkipsZeros>
 HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const float* panel, int64_t words,
                                 int64_t columns, const float* upcoming, const Epilogue& epilogue) {
   const Epilogue e = epilogue;  // A copy, so that stores can't be thought to change it.
@@ -70,10 +74,7 @@ HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const 
       if (e.addend != nullptr) __builtin_prefetch(e.addend + r * e.stride + line * 16, 0, 2);
     }
   }
-  const float* right = panel + kPanelWidth;
-  const int64_t step = a.word_stride, end = words * step;
-  int64_t at = 0;
-  do {
+  const auto add_word = [&](const float* right, int64_t at) MILGRAD_INLINED {
     Floats b[kTileVectors];
     MILGRAD_EACH(j, kTileVectors) b[j] = load(right + j * kLanes);
     MILGRAD_EACH(r, kTileRows) {
@@ -82,9 +83,17 @@ HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const 
     }
     __builtin_prefetch(upcoming, 0, 2);
     upcoming += 16;
-    right += kPanelWidth;
-    at += step;
-  } while (at != end);
+  };
+  if constexpr (kSkipsZeros) {
+    const int32_t* live = a.live + row / kTileRows * a.live_stride;
+    for (const int32_t* end = live + *live; live++ != end;) add_word(panel + (*live + 1) * kPanelWidth, *live);
+  } else {
+    const float* right = panel;
+    const int64_t step = a.word_stride, end = words * step;
+    int64_t at = 0;
+    do add_word(right += kPanelWidth, at);
+    while ((at += step) != end);
+  }
 
   const float* scales = a.scales + row / kStripWidth * a.scale_strip_stride + row % kStripWidth;
   if (columns >= kPanelWidth) {
@@ -103,28 +112,52 @@ HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const 
 }
 
 // Rows [first_row, end_row) by the first `columns` lines of `b`. All rows pass over as many panels as stay in the
-// second-level cache, while the first of them fetch the next ones.
+// second-level cache, while the first of them fetch the next ones. With the last panel, they fetch the next rows.
 template <class Format>
 void multiply_block(const Left& a, int64_t first_row, int64_t end_row, const Panels& b, int64_t columns,
                     const Epilogue& e) {
   const int64_t panels = math::ceil_div(columns, kPanelWidth);
   const int64_t group = std::clamp<int64_t>(32768 / b.stride, 1, panels);
+  const auto multiply = a.live != nullptr ? multiply_tile<Format, !Format::kScaled> : multiply_tile<Format, false>;
   for (int64_t first = 0; first < panels; first += group) {
     for (int64_t row = first_row, pass = 0; row < end_row; row += kTileRows, ++pass) {
       for (int64_t p = first; p < std::min(first + group, panels); ++p) {
         const float* panel = b.data + p * b.stride;
         const float* upcoming = pass * 16 < kPanelWidth ? panel + group * b.stride + pass * 16 * b.words : panel;
-        multiply_tile<Format>(a, row, end_row - row, panel, b.words, columns - p * kPanelWidth, upcoming,
-                              e.from(row - first_row, p * kPanelWidth));
+        if (p + 1 == panels && a.next.data != nullptr) upcoming = a.next.from(row, 0).data;
+        multiply(a, row, end_row - row, panel, b.words, columns - p * kPanelWidth, upcoming,
+                 e.from(row - first_row, p * kPanelWidth));
       }
     }
   }
 }
 
-// Float32 rows are read where they are.
+// Float32 rows are read where they are. After a ReLU, a channel is often zero in a whole tile of neighbouring pixels.
+// Leaving it out changes no sum.
+Left live_rows(Source a, int64_t rows, int64_t depth) {
+  Left left = Left::rows(a.data, a.stride, a.data);
+  left.live_stride = depth + kLanes + 1;
+  auto* list = reinterpret_cast<int32_t*>(scratch(Slot::kLeft, math::ceil_div(rows, kTileRows) * left.live_stride));
+  left.live = list;
+  for (int64_t row = 0; row < rows; row += kTileRows, list += left.live_stride) {
+    int64_t count = 0;
+    const float* lines[kTileRows];
+    MILGRAD_EACH(r, kTileRows) lines[r] = a.data + std::min(row + r, rows - 1) * a.stride;
+    for (int64_t k = 0; k < depth; k += kLanes) {
+      Floats any = splat(0);
+      MILGRAD_EACH(r, kTileRows) any = hn::Or(any, load(lines[r] + k, depth - k));
+      const auto live = hn::Ne(hn::BitCast(kInts, any), hn::Zero(kInts));
+      hn::StoreU(hn::Compress(hn::Iota(kInts, 0) + hn::Set(kInts, k), live), kInts, list + 1 + count);
+      count += hn::CountTrue(kInts, live);
+    }
+    *list = count;
+  }
+  return left;
+}
+
 template <class Format>
 Left pack_rows(Source a, int64_t rows, int64_t depth) {
-  if constexpr (!Format::kScaled) return Left::rows(a.data, a.stride, a.data);
+  if constexpr (!Format::kScaled) return live_rows(a, rows, depth);
   const int64_t stride = math::round_up(Format::words(depth), kLanes) |
                          kLanes;  // Odd in vectors, so that rows fall in different cache sets.
   float* words = scratch(Slot::kLeft, rows * (stride + 1));
@@ -134,14 +167,16 @@ Left pack_rows(Source a, int64_t rows, int64_t depth) {
 
 constexpr int64_t kBlockRows = 96;
 
-// Stored rows by the columns [first, end) of a packed operand, on the calling thread.
+// Stored rows by the columns [first, end) of a packed operand, on the calling thread. `next` is fetched meanwhile.
 template <class Format>
-void multiply_rows(Source a, int64_t rows, const Packed<Format>& b, int64_t first, int64_t end, const Epilogue& e) {
+void multiply_rows(Source a, int64_t rows, const Packed<Format>& b, int64_t first, int64_t end, const Epilogue& e,
+                   Source next = {}) {
   for (int64_t k = 0; k < b.blocks; ++k) {
     Panels panels = b.block(k);
     panels.data = panels.scale(first);
-    multiply_block<Format>(pack_rows<Format>(a.from(0, k * b.block_depth), rows, b.depth_of(k)), 0, rows, panels,
-                           end - first, e.part(k == 0, k + 1 == b.blocks));
+    Left left = pack_rows<Format>(a.from(0, k * b.block_depth), rows, b.depth_of(k));
+    if (k + 1 == b.blocks) left.next = next;
+    multiply_block<Format>(left, 0, rows, panels, end - first, e.part(k == 0, k + 1 == b.blocks));
   }
 }
 
@@ -207,7 +242,8 @@ void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue
     if (a.depth_major) left.fill(a.from(0, start), scratch(Slot::kLeft, left.size()));
     parallel_blocks(m, n, depth, [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
       if (!a.depth_major)
-        multiply_rows(a.from(row, start), end_row - row, right, column, end_column, e.from(row, column));
+        multiply_rows(a.from(row, start), end_row - row, right, column, end_column, e.from(row, column),
+                      a.from(end_row, start));
       for (int64_t block = 0; a.depth_major && block < left.blocks; ++block) {
         Panels panels = right.block(block);
         panels.data = panels.scale(column);

@@ -9,6 +9,8 @@ using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
+#define MILGRAD_INLINED __attribute__((always_inline))
+
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Floats v, float* to) { hn::StoreU(v, kFloats, to); }
@@ -109,7 +111,7 @@ HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows
                             int64_t to_stride) {
   for (int64_t i = 0; i < rows; i += kLanes) {
     for (int64_t j = 0; j < columns; j += kLanes) {
-      const auto square = [&](int64_t height, int64_t width) __attribute__((always_inline)) {
+      const auto square = [&](int64_t height, int64_t width) MILGRAD_INLINED {
         Floats v[kLanes];
 #pragma GCC unroll 16
         for (int64_t r = 0; r < kLanes; ++r) v[r] = load(from + (i + r) * from_stride + j, r < height ? width : 0);

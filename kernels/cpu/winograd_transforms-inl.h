@@ -83,6 +83,4 @@ HWY_INLINE void transform(const Read& read, const Write& write) {
   }
 }
 
-#define MILGRAD_INLINED __attribute__((always_inline))
-
 }  // namespace milgrad::cpu::HWY_NAMESPACE::winograd

@@ -65,6 +65,43 @@ TEST(Cpu, ProductsDeeperThanOneBlockMatchTheReference) {
   }
 }
 
+// Float32 leaves out the columns that are zero in a whole tile of rows. Here that is from none of them to all.
+TEST(Cpu, ProductsWithManyZerosMatchTheReference) {
+  const std::vector<Device> devices = cpu_devices();
+  EXPECT_TRUE(rc::check([&] {
+    const auto size = rc::gen::inRange<int64_t>(9, 300);
+    const int64_t rows = *size, inputs = *size, outputs = *size;
+    const int one_in = *rc::gen::element(2, 10, 2000);
+    Random random(rows);
+    std::vector<double> sparse(rows * inputs);
+    for (double& value : sparse) value = random.below(one_in) == 0 ? random.uniform(-1, 1) : 0;
+    const auto product = [&](const Device& device) {
+      return linear(tensor_of(device, {rows, inputs}, sparse), random_tensor(device, {outputs, inputs}, 1),
+                    random_tensor(device, {outputs}, 2));
+    };
+    const Device device = *rc::gen::elementOf(devices);
+    const double limit = device.info().precision == Precision::kInt16 ? 1e-3 : 1e-6;
+    RC_ASSERT(distance(product(device), product(Device::reference())) < limit);
+  }));
+}
+
+TEST(Cpu, AResidualIsWrittenOverOnlyIfNothingElseHoldsIt) {
+  const GradMode off(false);
+  for (const Device& device : cpu_devices()) {
+    for (const int64_t size : {1, 3}) {
+      const Tensor x = random_tensor(device, {1, 6, 6, 32}, 1), filter = random_tensor(device, {32, size, size, 32}, 2);
+      const ConvOptions held{.residual = x.clone()};
+      const Tensor apart = conv2d(x, filter, held);
+      EXPECT_EQ(held.residual.values(), x.values());
+      Tensor given = x.clone();
+      const void* place = given.buffer().data;
+      const Tensor over = conv2d(x, filter, {.residual = std::move(given)});
+      EXPECT_EQ(over.buffer().data, place);
+      EXPECT_EQ(over.values(), apart.values());
+    }
+  }
+}
+
 TEST(Cpu, ResultsDoNotDependOnTheThreadCount) {
   const int threads = cpu_threads();
   for (const Precision precision : {Precision::kFloat32, Precision::kInt16}) {

@@ -192,14 +192,16 @@ void read_tiles(Job& job) {
   job.out.tensors["rgb"] = StoredTensor::from_floats({std::ssize(corners), size, size, 3}, {rgb.begin(), rgb.end()});
 }
 
-// Stored tiles of 240 pixels, as Aperio's, do not line up with ours. The tissue's corners go beside it, as text.
+// Makes the slide unless it is there. Its stored tiles of 240 pixels, as Aperio's, do not line up with ours. The
+// tissue's corners go beside it, as text.
 void make_slide(Job& job) {
   std::filesystem::path path = job.text("out");
-  write_synthetic_slide(
-      path, {.tissue_tiles = job.number("tiles"), .tumour_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
-  const Slide slide(path);
+  if (!exists(path))
+    write_synthetic_slide(
+        path, {.tissue_tiles = job.number("tiles"), .tumour_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
+  const Slide slide(path, {.missing_mpp = 0.5});
   std::string corners;
-  for (const Point& corner : tissue_tiles(slide, find_tissue(slide), tiling_at_mpp(slide, 0.5, 256))) {
+  for (const Point& corner : tissue_tiles(slide, find_tissue(slide), tiling_at_level(slide, 0, 256))) {
     corners += fmt::format("{} {}\n", corner.x, corner.y);
   }
   write_whole(path.replace_extension(".txt"), corners);
