@@ -57,12 +57,12 @@ def extract(setting: Setting) -> Verdicts:
     with h5py.File(setting.work / "features-int16" / "slide0.h5") as file:
         some = slice(None, None, max(1, len(file["coords"]) // 16))
         corners, ours = file["coords"][some].tolist(), torch.from_numpy(file["features"][some])
-    return against_pytorch(setting, torch.tensor(np.stack([*file_peers.tiles_at(setting, corners)])), {"int16": ours})
+    return against_pytorch(setting, torch.tensor(file_peers.tiles_on_white(setting, corners)), {"int16": ours})
 
 
 def read(setting: Setting) -> Verdicts:
     ours = agreement.call(setting, "tiles", {}, slide=setting.slide, size=256, tiles=64)["rgb"].numpy()
-    return {"": (float(np.abs(ours - np.stack([*file_peers.tiles_at(setting, setting.corners()[:64])])).max()), 0)}
+    return {"": (float(np.abs(ours - file_peers.tiles_on_white(setting, setting.corners()[:64])).max()), 0)}
 
 
 def gradients(setting: Setting, problem: agreement.Problem) -> Verdicts:

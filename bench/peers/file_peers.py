@@ -16,6 +16,13 @@ def tiles_at(setting: Setting, corners: list[tuple[int, int]]) -> Iterator[NDArr
             yield np.asarray(slide.read_region(corner, 0, (256, 256)).convert("RGB"))
 
 
+def tiles_on_white(setting: Setting, corners: list[tuple[int, int]]) -> NDArray[np.uint8]:
+    """Past the slide's edge, OpenSlide's pixels are transparent and ours are white."""
+    with openslide.OpenSlide(setting.slide) as slide:
+        tiles = np.stack([np.asarray(slide.read_region(corner, 0, (256, 256))) for corner in corners])
+    return np.where(tiles[..., 3:] == 0, np.uint8(255), tiles[..., :3])
+
+
 def read_tiles(setting: Setting) -> Iterator[Timed]:
     corners = setting.corners()
     yield Timed("", lambda: sum(1 for _ in tiles_at(setting, corners)), len(corners))

@@ -167,6 +167,16 @@ TEST_F(GeneratedSlide, DamageIsNamed) {
   }
 }
 
+TEST(Jpeg, AStreamCutShortFailsThoughItIsPadded) {
+  const std::vector<uint8_t> whole = encode_jpeg(noise_image(64, 64), 85);
+  Image tile(64, 64);
+  for (size_t size = whole.size() - 40; size < whole.size() - 4; ++size) {
+    std::vector<uint8_t> stream(whole.data(), whole.data() + size);
+    JpegDecoder::pad(stream);
+    EXPECT_FAILS(JpegDecoder({}, true, 1).decode(stream, 64, 64, tile.pixels.data()), "premature end");
+  }
+}
+
 TEST(Resample, IsTheMeanOverEachPixelsArea) {
   for (const auto& sizes : {std::pair{64, 32}, {67, 33}, {41, 40}, {100, 37}, {90, 7}, {5, 1}, {9, 9}}) {
     const int from = sizes.first, to = sizes.second;

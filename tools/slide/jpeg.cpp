@@ -40,25 +40,25 @@ struct JpegErrors : jpeg_error_mgr {
 struct JpegDecoder::State {
   ~State() { jpeg_destroy_decompress(&codec); }
 
-  void read_pixels(Image& tile) {
-    rows.resize(tile.height);
-    for (int y = 0; y < tile.height; ++y) rows[y] = tile.at(0, y);
+  void read_pixels(uint8_t* out) {
+    rows.resize(codec.output_height);
+    for (size_t y = 0; y < rows.size(); ++y) rows[y] = out + 3 * y * codec.output_width;
     while (codec.output_scanline < codec.output_height) {
       jpeg_read_scanlines(&codec, &rows[codec.output_scanline], codec.output_height - codec.output_scanline);
     }
   }
 
   // libjpeg interleaves an RGB stream a byte at a time, so take its planes instead, one row of blocks a call.
-  void read_planes(Image& tile) {
+  void read_planes(uint8_t* out) {
     const int height = DCTSIZE / shrink;
-    const size_t size = static_cast<size_t>(height) * tile.width;
+    const size_t size = static_cast<size_t>(height) * codec.output_width;
     planes.resize(3 * size);
     rows.resize(size_t{3} * height);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = &planes[i * tile.width];
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = &planes[i * codec.output_width];
     JSAMPARRAY channels[] = {&rows[0], &rows[height], &rows[2 * height]};
-    for (int y = 0; y < tile.height; y += height) {
+    for (size_t y = 0; y < codec.output_height; y += height, out += 3 * size) {
       jpeg_read_raw_data(&codec, channels, height);
-      interleave(&planes[0], &planes[size], &planes[2 * size], size, tile.at(0, y));
+      interleave(&planes[0], &planes[size], &planes[2 * size], size, out);
     }
   }
 
@@ -84,7 +84,12 @@ JpegDecoder::JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int
 
 JpegDecoder::~JpegDecoder() = default;
 
-void JpegDecoder::decode(std::span<const uint8_t> stream, Image& tile) {
+void JpegDecoder::pad(std::vector<uint8_t>& stream) {
+  stream.insert(stream.end(), {0xff, JPEG_EOI});  // A stream that was cut short must not read on into the slack.
+  stream.resize(stream.size() + size_t{D_MAX_BLOCKS_IN_MCU} * DCTSIZE2 * 8);
+}
+
+void JpegDecoder::decode(std::span<const uint8_t> stream, int width, int height, uint8_t* out) {
   jpeg_decompress_struct& codec = state_->codec;
   state_->errors.guard([&] {
     jpeg_abort_decompress(&codec);  // The last tile may have failed half way.
@@ -94,14 +99,14 @@ void JpegDecoder::decode(std::span<const uint8_t> stream, Image& tile) {
     codec.out_color_space = JCS_RGB;
     codec.scale_denom = state_->shrink;
   });
-  require(std::cmp_equal(codec.image_width, tile.width * state_->shrink) &&
-              std::cmp_equal(codec.image_height, tile.height * state_->shrink) && codec.num_components == 3,
+  require(std::cmp_equal(codec.image_width, width * state_->shrink) &&
+              std::cmp_equal(codec.image_height, height * state_->shrink) && codec.num_components == 3,
           "it has the wrong size, {} x {} x {}", codec.image_width, codec.image_height, codec.num_components);
   const bool planar = state_->colours == JCS_RGB && codec.max_h_samp_factor == 1 && codec.max_v_samp_factor == 1;
   codec.raw_data_out = planar ? TRUE : FALSE;
   state_->errors.guard([&] {
     jpeg_start_decompress(&codec);
-    planar ? state_->read_planes(tile) : state_->read_pixels(tile);
+    planar ? state_->read_planes(out) : state_->read_pixels(out);
   });
 }
 
@@ -116,7 +121,7 @@ Image decode_jpeg(std::string_view file, const MakeImage& make) {
   state.codec.out_color_space = JCS_RGB;
   state.errors.guard([&] {
     jpeg_start_decompress(&state.codec);
-    state.read_pixels(image);
+    state.read_pixels(image.pixels.data());
   });
   return image;
 }

@@ -19,8 +19,11 @@ class JpegDecoder {
   JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink);
   ~JpegDecoder();
 
-  void decode(std::span<const uint8_t> stream,
-              Image& tile);  // `tile` has the expected size, whole blocks of 8 x 8 when unshrunk.
+  // Writes [height, width, 3], the size that the stream must have once shrunk. Unshrunk, it is whole blocks of 8 x 8.
+  void decode(std::span<const uint8_t> stream, int width, int height, uint8_t* out);
+
+  // libjpeg reads the last kilobytes of its input slowly, a checked byte at a time. This puts slack after a stream.
+  static void pad(std::vector<uint8_t>& stream);
 
  private:
   friend Image decode_jpeg(std::string_view file, const MakeImage& make);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "milgrad/kernels/backend.h"
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
@@ -27,28 +28,30 @@ LevelReader::LevelReader(const Slide& slide, int level, double reduction)
   if (!level_.stored) return;
   const StoredTiles& stored = *level_.stored;
   shrink_ = shrink_for(reduction);
-  const int64_t tile_bytes = 3 * (stored.width / shrink_) * (stored.height / shrink_);
-  cache_.resize(std::clamp<int64_t>(kCacheBytes / tile_bytes, 1, kCachedTiles));
+  tile_bytes_ = int64_t{3} * (stored.width / shrink_) * (stored.height / shrink_);
+  cache_.resize(std::clamp<int64_t>(std::min(kCacheBytes / tile_bytes_, std::ssize(stored.sizes)), 1, kCachedTiles));
+  pixels_ = allocate_host(cache_.size() * tile_bytes_);
 }
 
-const Image& LevelReader::stored_tile(int64_t column, int64_t row) {
+const uint8_t* LevelReader::stored_tile(int64_t column, int64_t row) {
   const StoredTiles& stored = *level_.stored;
   const int64_t index = row * ((level_.width + stored.width - 1) / stored.width) + column;
   const uint64_t size = stored.sizes[index], offset = size == 0 ? kUnscanned : stored.offsets[index];
   auto tile = std::ranges::find_if(cache_, [&](const CachedTile& t) { return t.last_use > 0 && t.offset == offset; });
+  const auto pixels = [&] { return static_cast<uint8_t*>(pixels_.get()) + (tile - cache_.begin()) * tile_bytes_; };
   if (tile == cache_.end()) {
     tile = std::ranges::min_element(cache_, {}, &CachedTile::last_use);
     tile->last_use = 0;  // Invalid until decoding has succeeded.
-    if (tile->image.pixels.empty() || size == 0) {
-      tile->image = Image(stored.width / shrink_, stored.height / shrink_, slide_.background());
-    }
-    if (size > 0) {
+    if (size == 0) {
+      fill_pixels(pixels(), tile_bytes_ / 3, slide_.background());
+    } else {
       try {
         require(size <= (1 << 20) + uint64_t{8} * stored.width * stored.height, "it claims {} bytes", size);
         stream_.resize(size);
         slide_.read_bytes(offset, stream_);
+        JpegDecoder::pad(stream_);
         if (!decoder_) decoder_.emplace(stored.jpeg_tables, stored.ycbcr, shrink_);
-        decoder_->decode(stream_, tile->image);
+        decoder_->decode(stream_, stored.width / shrink_, stored.height / shrink_, pixels());
       } catch (const Error& error) {
         fail("{}: damaged tile at ({}, {}) of level {}: {}", slide_.path().string(), column * stored.width,
              row * stored.height, index_, error.what());
@@ -58,7 +61,7 @@ const Image& LevelReader::stored_tile(int64_t column, int64_t row) {
     tile->offset = offset;
   }
   tile->last_use = ++clock_;
-  return tile->image;
+  return pixels();
 }
 
 void LevelReader::read(Point corner, int columns, int rows, uint8_t* out) {
@@ -74,7 +77,7 @@ void LevelReader::read(Point corner, int columns, int rows, uint8_t* out) {
     y_end = std::min(bottom, (y / height + 1) * height);
     for (int64_t x = left, x_end = 0; x < right; x = x_end) {
       x_end = std::min(right, (x / width + 1) * width);
-      const uint8_t* from = stored_tile(x / width, y / height).at(x % width, y % height);
+      const uint8_t* from = stored_tile(x / width, y / height) + 3 * (y % height * width + x % width);
       uint8_t* to = out + 3 * ((y - corner.y) * columns + x - corner.x);
       for (int64_t i = 0; i < y_end - y; ++i) std::memcpy(to + 3 * i * columns, from + 3 * i * width, 3 * (x_end - x));
     }

@@ -25,10 +25,9 @@ class LevelReader {
   struct CachedTile {
     uint64_t offset = 0;  // In the file, so that a blank tile which many places share is decoded once.
     int64_t last_use = 0;
-    Image image;
   };
 
-  const Image& stored_tile(int64_t column, int64_t row);
+  const uint8_t* stored_tile(int64_t column, int64_t row);
 
   const Slide& slide_;
   int index_;
@@ -37,6 +36,8 @@ class LevelReader {
   std::optional<JpegDecoder> decoder_;
   std::vector<uint8_t> stream_;
   std::vector<CachedTile> cache_;
+  std::shared_ptr<void> pixels_;  // Of all cached tiles. One block gets huge pages, which are far quicker to touch.
+  int64_t tile_bytes_ = 0;
   int64_t clock_ = 0, decoded_tiles_ = 0;
 };
 
