@@ -9,16 +9,17 @@
 namespace milgrad {
 namespace {
 
-constexpr int64_t kLargestWholeBag = 16384, kBagPart = 2048;
+// On a CPU, a part's activations stay in cache. A GPU wants few launches.
+int64_t part_size(const Device& device) { return device.info().on_host ? 2048 : 16384; }
 
 // A large bag's activations would take as much memory again as its features. Pooling is a weighted mean and the
 // classifier is linear, so the bag's logits are its parts', weighted by each part's share of the attention.
 BagScores score_in_parts(const Clam& model, const Tensor& features) {
-  const int64_t tiles = features.dim(0), classes = model.config().classes;
+  const int64_t tiles = features.dim(0), classes = model.config().classes, part_tiles = part_size(features.device());
   BagScores whole{.logits = std::vector<double>(classes)};
   std::vector<std::vector<double>> part_logits;
-  for (int64_t first = 0; first < tiles; first += kBagPart) {
-    const BagScores part = model.score(slice(features, 0, first, std::min(kBagPart, tiles - first)));
+  for (int64_t first = 0; first < tiles; first += part_tiles) {
+    const BagScores part = model.score(slice(features, 0, first, std::min(part_tiles, tiles - first)));
     part_logits.push_back(part.logits);
     for (const auto field : {&BagScores::attention, &BagScores::evidence, &BagScores::tile_probability})
       (whole.*field).insert((whole.*field).end(), (part.*field).begin(), (part.*field).end());
@@ -27,9 +28,9 @@ BagScores score_in_parts(const Clam& model, const Tensor& features) {
     double highest = -INFINITY, total = 0;
     for (int64_t i = 0; i < tiles; ++i) highest = std::max<double>(highest, whole.attention[i * classes + c]);
     std::vector<double> weights(part_logits.size());
-    for (int64_t i = 0; i < tiles; ++i) weights[i / kBagPart] += std::exp(whole.attention[i * classes + c] - highest);
+    for (int64_t i = 0; i < tiles; ++i) weights[i / part_tiles] += std::exp(whole.attention[i * classes + c] - highest);
     for (const double weight : weights) total += weight;
-    for (int64_t i = 0; i < tiles; ++i) whole.evidence[i * classes + c] *= weights[i / kBagPart] / total;
+    for (int64_t i = 0; i < tiles; ++i) whole.evidence[i * classes + c] *= weights[i / part_tiles] / total;
     for (size_t part = 0; part < weights.size(); ++part)
       whole.logits[c] += weights[part] / total * part_logits[part][c];
   }
@@ -85,7 +86,7 @@ Tensor Clam::tile_logits(const Tensor& hidden, int64_t head) const {
 
 BagScores Clam::score(const Tensor& features) const {
   const GradMode off(false);
-  if (features.dim(0) > kLargestWholeBag) return score_in_parts(*this, features);
+  if (features.dim(0) > part_size(features.device())) return score_in_parts(*this, features);
   Noise none;
   const ClamOutput output = forward(features, none);
   const Tensor hidden = to_real(output.hidden), zeros = Tensor::full(hidden.device(), {config_.classes}, 0);

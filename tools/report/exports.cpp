@@ -38,7 +38,8 @@ std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::st
     }
     text += R"(]},"properties":{"objectType":"annotation","classification":{"name":)" + name + "}}}";
   }
-  return text += "\n]}\n";
+  text += "\n]}\n";
+  return text;
 }
 
 }  // namespace

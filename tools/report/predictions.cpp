@@ -54,6 +54,9 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
   std::ranges::transform(columns, keys.begin(),
                          [](const TileColumn& column) { return nlohmann::json(column.name).dump(); });
   std::string text = R"({"type":"FeatureCollection","features":[)";
+  size_t room = 256;
+  for (const std::string& key : keys) room += key.size() + 16;
+  text.reserve(room * layout.corners.size());  // Growing would touch twice the pages.
   const auto out = std::back_inserter(text);
   for (size_t i = 0; i < layout.corners.size(); ++i) {
     const int64_t x = layout.corners[i].x - layout.bounds.x, y = layout.corners[i].y - layout.bounds.y;
@@ -66,7 +69,8 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
       fmt::format_to(out, FMT_COMPILE("{}{}:{}"), c == 0 ? "" : ",", keys[c], columns[c].values[i]);
     text += "}}}";
   }
-  return text += "\n]}\n";
+  text += "\n]}\n";
+  return text;
 }
 
 double number_cell(const Table& table, const TableRow& row, size_t column) {

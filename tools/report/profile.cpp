@@ -94,7 +94,8 @@ std::string trace_json(const profiler::Profile& profile) {
                    R"({{"name":"{}","cat":"{}","ph":"X","pid":1,"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
                    event.name, event.is_op ? "op" : "stage", event.thread + 1, event.start * 1e6, event.seconds * 1e6);
   }
-  return text += "\n]}\n";
+  text += "\n]}\n";
+  return text;
 }
 
 }  // namespace milgrad

@@ -46,8 +46,13 @@ Image::Image(int columns, int rows, Rgb colour) : width(columns), height(rows), 
 void Image::fill(Point corner, int64_t columns, int64_t rows, Rgb colour, float opacity) {
   const int64_t right = std::min<int64_t>(corner.x + columns, width);
   const int64_t bottom = std::min<int64_t>(corner.y + rows, height);
-  for (int64_t y = std::max<int64_t>(corner.y, 0); y < bottom; ++y) {
-    for (int64_t x = std::max<int64_t>(corner.x, 0); x < right; ++x) {
+  const int64_t left = std::max<int64_t>(corner.x, 0), top = std::max<int64_t>(corner.y, 0);
+  for (int64_t y = top; y < bottom && left < right; ++y) {
+    if (opacity == 1 && y > top) {
+      std::memcpy(at(left, y), at(left, top), 3 * (right - left));
+      continue;
+    }
+    for (int64_t x = left; x < right; ++x) {
       uint8_t* pixel = at(x, y);
       for (int c = 0; c < 3; ++c) pixel[c] += static_cast<int>(opacity * (colour[c] - pixel[c]));
     }
