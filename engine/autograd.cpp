@@ -12,6 +12,7 @@ namespace {
 
 thread_local bool recording = true;
 thread_local const GradientWatcher* last_op_watcher = nullptr;  // For recompute(), if it ends a watched pass.
+thread_local const void* default_seed = nullptr;
 
 void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward) {
   static std::atomic<uint64_t> made = 0;
@@ -60,6 +61,8 @@ Tensor record(Tensor output, std::vector<Tensor> inputs, Backward backward) {
 
 Tensor writable(Tensor gradient) { return gradient.sole_owner() ? std::move(gradient) : gradient.clone(); }
 
+bool is_default_seed(const Tensor& gradient) { return gradient && gradient.buffer().data == default_seed; }
+
 Tensor grad_sink(const Tensor& input, bool* is_new) {
   Node& node = input.node();
   if (is_new != nullptr) *is_new = !node.grad;
@@ -85,7 +88,10 @@ void add_grad(const Tensor& input, Tensor gradient) {
 void backward(const Tensor& root, Tensor seed, const GradientWatcher& watcher) {
   require(root.requires_grad(), "backward() was called on a tensor that depends on no parameter");
   const GradMode off(false);
-  add_grad(root, seed ? std::move(seed) : Tensor::full(root.device(), root.shape(), 1));
+  // Held to the end, so that writable() never gives it to an op to change.
+  const Tensor ones = seed ? Tensor() : Tensor::full(root.device(), root.shape(), 1);
+  default_seed = ones.buffer().data;
+  add_grad(root, seed ? std::move(seed) : ones);
   std::map<std::pair<uint64_t, uint64_t>, Tensor, std::greater<>> pending;
   const auto visit = [&](const Tensor& tensor) {
     if (!tensor.requires_grad() || tensor.node().serial == 0) return;
@@ -109,6 +115,7 @@ void backward(const Tensor& root, Tensor seed, const GradientWatcher& watcher) {
     }
     for (const Tensor& input : std::exchange(node.inputs, {})) visit(input);
   }
+  default_seed = nullptr;
 }
 
 Tensor recompute(const std::function<Tensor(const Tensor&)>& network, const Tensor& x, int64_t chunk) {

@@ -17,6 +17,9 @@ void backward(const Tensor& root, Tensor seed = {}, const GradientWatcher& watch
 // For backward closures. It does nothing for an input that needs no gradient.
 void add_grad(const Tensor& input, Tensor gradient);
 
+// Whether a gradient is the ones that backward() began with, by which an op need not multiply.
+bool is_default_seed(const Tensor& gradient);
+
 // For kernels that add to a gradient themselves. It starts as zeros, unless the caller takes `is_new` and writes it
 // all.
 Tensor grad_sink(const Tensor& input, bool* is_new = nullptr);

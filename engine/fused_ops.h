@@ -14,6 +14,9 @@ using math::Pooling;
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation = Activation::kNone,
               const math::Dropout& dropout = {});
 
+// A linear layer for each row of `x`, with one output: [1, rows] of x[i] · weight[i] + bias[i].
+Tensor row_dots(const Tensor& x, const Tensor& weight, const Tensor& bias);
+
 // From gates [rows, 2·width] to scores [rows, branches]: dropout(tanh(first half) ⊙ σ(second half)) · weightᵀ + bias.
 Tensor gated_attention(const Tensor& gates, const Tensor& weight, const Tensor& bias,
                        const math::Dropout& dropout = {});
@@ -26,6 +29,8 @@ Tensor attention_pool(const Tensor& scores, const Tensor& values, Pooling poolin
 // Means over the rows of scores [rows, classes], with int32 labels.
 Tensor cross_entropy(const Tensor& scores, const Tensor& labels);
 Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin = 1, double temperature = 1);
+// What these losses and NT-Xent are made of. Weighting a loss by its formula's `scale` costs no further kernel.
+Tensor row_loss(const math::LogSumLoss& formula, const Tensor& scores, const Tensor& labels = {});
 
 Tensor unit_rows(const Tensor& x);
 // NT-Xent of each tile against the bags' vectors, with its own bag as the positive and only the others in the

@@ -39,6 +39,12 @@ Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count) {
   const Shape shape = split.with_length(count);
   const Tensor out = split.outer == 1 ? x.view(first * split.inner, shape) : Tensor::empty(x.device(), shape, x.type());
   if (split.outer > 1) copy_part(out, x, axis, first, false);
+  if (split.outer == 1 && x.node().flat && x.grad() && grad_enabled()) {
+    // Ops add straight to this part of the optimiser's gradient.
+    out.node().grad = x.grad().view(first * split.inner, shape);
+    out.node().flat = true;
+    return record(out, {x}, [](const Tensor&, const Tensor&) {});
+  }
   return record(out, {x}, [=](const Tensor& gradient, const Tensor&) {
     copy_part(gradient, grad_sink(x), axis, first, true, true);
   });

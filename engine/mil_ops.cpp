@@ -2,10 +2,9 @@
 #include "milgrad/engine/shapes.h"
 
 namespace milgrad {
-namespace {
 
 // The kernel gives the gradient along with the loss.
-Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const Tensor& labels = {}) {
+Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const Tensor& labels) {
   const Tensor scores = to_real(any_scores);
   expect_shape("a loss's scores", scores, {kAnySize, kAnySize});
   require(formula.temperature > 0, "a temperature must be positive");
@@ -14,10 +13,10 @@ Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const
   const Tensor slopes = Tensor::empty(scores.device(), scores.shape(), scores.type());
   scores.device().run(op::RowLoss{formula, scores.buffer(), labels.buffer(), loss.buffer(), slopes.buffer(),
                                   scores.dim(0), scores.dim(1)});
-  return record(loss, {scores}, [=](const Tensor& gradient, const Tensor&) { add_grad(scores, slopes * gradient); });
+  return record(loss, {scores}, [=](const Tensor& gradient, const Tensor&) {
+    add_grad(scores, is_default_seed(gradient) ? slopes : slopes * gradient);
+  });
 }
-
-}  // namespace
 
 Tensor epilogue_grad(Tensor gradient, const Tensor& output, Activation activation, const Tensor& bias, double scale) {
   const bool relu = activation == Activation::kRelu;
@@ -57,6 +56,22 @@ Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias,
       const Tensor dx = grad_sink(x, &is_new);
       x.device().run(op::Matmul{dy.buffer(), w.buffer(), dx.buffer(), rows, inputs, outputs, false, false, !is_new});
     }
+  });
+}
+
+Tensor row_dots(const Tensor& any_x, const Tensor& any_weight, const Tensor& any_bias) {
+  const Tensor x = to_real(any_x), weight = to_real(any_weight), bias = to_real(any_bias);
+  expect_shape("row_dots' input", x, {kAnySize, kAnySize});
+  expect_shape("row_dots' weight", weight, x.shape(), x);
+  expect_shape("row_dots' bias", bias, {x.dim(0)}, x);
+  const Tensor out = Tensor::empty(x.device(), {1, x.dim(0)}, x.type());
+  const op::RowDots forward{x.buffer(), weight.buffer(), bias.buffer(), out.buffer(), x.dim(0), x.dim(1)};
+  x.device().run(forward);
+  return record(out, {x, weight, bias}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor x_gradient = Tensor::empty(x.device(), x.shape(), x.type());
+    x.device().run(op::RowDotsGrad{forward, gradient.buffer(), x_gradient.buffer(), grad_sink(weight).buffer(),
+                                   grad_sink(bias).buffer()});
+    add_grad(x, std::move(x_gradient));
   });
 }
 
@@ -102,7 +117,7 @@ Tensor attention_pool(const Tensor& any_scores, const Tensor& values, Pooling po
 Tensor cross_entropy(const Tensor& scores, const Tensor& labels) { return row_loss({}, scores, labels); }
 
 Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin, double temperature) {
-  return row_loss({math::Target::kLabel, margin, temperature, temperature}, scores, labels);
+  return row_loss(math::LogSumLoss::smooth_svm(margin, temperature), scores, labels);
 }
 
 Tensor unit_rows(const Tensor& x) {

@@ -61,6 +61,10 @@ OpCost cost(const op::RowLoss& op) { return streaming("row_loss", op.scores, op.
 OpCost cost(const op::UnitRows& op) {
   return streaming("unit_rows", op.in, op.rows * op.columns, op.gradient ? 3 : 2, op.gradient ? 7 : 3);
 }
+OpCost cost(const op::RowDots& op) { return streaming("row_dots", op.x, op.rows * op.columns, 2, 2); }
+OpCost cost(const op::RowDotsGrad& op) {
+  return streaming("row_dots_grad", op.forward.x, op.forward.rows * op.forward.columns, 5, 3);
+}
 OpCost cost(const op::Update& op) {
   const bool adam = op.rule.method == math::Method::kAdam;
   return {adam ? "adam" : "sgd", (adam ? 14.0 : 6.0) * op.count,

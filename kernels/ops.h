@@ -143,6 +143,18 @@ struct UnitRows {
   int64_t rows, columns;
 };
 
+// out[i] = x[i] · weight[i] + bias[i]
+struct RowDots {
+  Buffer x, weight, bias, out;
+  int64_t rows, columns;
+};
+
+struct RowDotsGrad {
+  RowDots forward;
+  Buffer gradient, x_gradient;
+  Buffer weight_gradient, bias_gradient;  // +=
+};
+
 // One optimiser step over flat buffers. It clears the gradients and advances the int32 `clock`.
 struct Update {
   math::UpdateRule rule;
@@ -246,7 +258,7 @@ struct SelfAttention {
 // Back ends visit this with their overloads, so one that lacks an op does not compile.
 using Any = std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample,
                          GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows,
-                         Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool, MaxPoolGrad, MeanPool, BatchNorm,
-                         BatchNormGrad, LayerNorm, Activate, SelfAttention>;
+                         RowDots, RowDotsGrad, Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool,
+                         MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad, LayerNorm, Activate, SelfAttention>;
 
 }  // namespace milgrad::op

@@ -76,8 +76,7 @@ ClamOutput Clam::forward(const Tensor& features, Noise& noise) const {
 }
 
 Tensor Clam::classify(const Tensor& pooled) const {
-  if (!config_.multi_branch) return classify_(pooled);
-  return reshape(sum(pooled * classify_.weight, 1), {1, config_.classes}) + classify_.bias;
+  return config_.multi_branch ? row_dots(pooled, classify_.weight, classify_.bias) : classify_(pooled);
 }
 
 Tensor Clam::tile_logits(const Tensor& hidden, int64_t head) const {

@@ -8,7 +8,13 @@
 namespace milgrad {
 namespace {
 
-Tensor unit_margin_svm(const Tensor& logits, const Tensor& labels) { return smooth_svm(logits, labels); }
+constexpr math::LogSumLoss kCrossEntropy{}, kSmoothSvm = math::LogSumLoss::smooth_svm();
+
+Tensor weighted(double weight, const Loss& custom, math::LogSumLoss usual, const Tensor& logits, const Tensor& labels) {
+  if (custom) return weight * custom(logits, labels);
+  usual.scale *= weight;
+  return row_loss(usual, logits, labels);
+}
 
 // (1 / log m) Σ a log a over m tiles, which is −1 when they share all attention equally.
 Tensor negative_entropy(const Tensor& log_attention) {
@@ -45,7 +51,6 @@ ClamLosses::ClamLosses(const Clam& model, ClamLossOptions options) : model_(mode
   std::fill_n(labels.begin(), longest, 1);
   classes_ = Tensor::from_indices(model.parameters().device(), classes);
   ones_then_zeros_ = Tensor::from_indices(model.parameters().device(), labels);
-  if (!options_.slide_loss) options_.slide_loss = cross_entropy;
 }
 
 ClamLosses::Instances ClamLosses::by_attention(const ClamOutput& slide, int32_t label, int64_t top, int64_t bottom,
@@ -61,42 +66,48 @@ ClamLosses::Instances ClamLosses::by_truth(const ClamOutput& slide, const TileTr
   return {gather(slide.hidden, sample(draws)), draws[0].count};
 }
 
-Tensor ClamLosses::instance_loss(const Instances& instances, int32_t head, const Loss& usual) const {
-  const Tensor labels =
-      ones_then_zeros_.view(ones_then_zeros_.size() / 2 - instances.positives, {instances.hidden.dim(0)});
-  return (options_.tile_loss ? options_.tile_loss : usual)(model_.tile_logits(instances.hidden, head), labels);
+Tensor ClamLosses::slide_loss(double weight, const ClamOutput& slide, int32_t label) const {
+  return weighted(weight, options_.slide_loss, kCrossEntropy, slide.logits, classes_.view(label, {1}));
 }
 
-Tensor ClamLosses::abmil(const ClamOutput& slide, int32_t label) const {
-  return options_.slide_loss(slide.logits, classes_.view(label, {1}));
+Tensor ClamLosses::instance_loss(double weight, const Instances& instances, int32_t head,
+                                 const math::LogSumLoss& usual) const {
+  const Tensor labels =
+      ones_then_zeros_.view(ones_then_zeros_.size() / 2 - instances.positives, {instances.hidden.dim(0)});
+  return weighted(weight, options_.tile_loss, usual, model_.tile_logits(instances.hidden, head), labels);
 }
+
+Tensor ClamLosses::abmil(const ClamOutput& slide, int32_t label) const { return slide_loss(1, slide, label); }
 
 Tensor ClamLosses::clam(const ClamOutput& slide, int32_t label) const {
   const int64_t ranked = ranked_in(slide), classes = model_.config().classes;
-  if (ranked == 0) return 0.7 * abmil(slide, label);
-  Tensor tiles = instance_loss(by_attention(slide, label, ranked, ranked, true), label, unit_margin_svm);
+  Tensor loss = slide_loss(0.7, slide, label);
+  if (ranked == 0) return loss;
+  const double weight = options_.subtyping ? 0.3 / static_cast<double>(classes) : 0.3;
+  loss = loss + instance_loss(weight, by_attention(slide, label, ranked, ranked, true), label, kSmoothSvm);
   for (int32_t head = 0; options_.subtyping && head < classes; ++head) {
     if (head != label)
-      tiles = tiles + instance_loss(by_attention(slide, head, ranked, 0, false), head, unit_margin_svm);
+      loss = loss + instance_loss(weight, by_attention(slide, head, ranked, 0, false), head, kSmoothSvm);
   }
-  return 0.7 * abmil(slide, label) + (options_.subtyping ? 0.3 / static_cast<double>(classes) : 0.3) * tiles;
+  return loss;
 }
 
 Tensor ClamLosses::mixed(const ClamOutput& slide, int32_t label, const TileTruth& truth, double slide_weight,
                          Noise& noise) const {
   const int64_t ranked = ranked_in(slide);
-  if (ranked == 0) return slide_weight * abmil(slide, label);
+  if (ranked == 0) return slide_loss(slide_weight, slide, label);
   const int32_t tumor = options_.tumor;
   const Instances instances = label != tumor ? by_attention(slide, tumor, ranked, 0, false)  // No tile of it is tumour.
                               : truth.tumor  ? by_truth(slide, truth, options_.sampled, options_.sampled, noise)
                                              : by_attention(slide, tumor, ranked, ranked, true);
-  return slide_weight * abmil(slide, label) + (1 - slide_weight) * instance_loss(instances, tumor, unit_margin_svm);
+  return slide_loss(slide_weight, slide, label) + instance_loss(1 - slide_weight, instances, tumor, kSmoothSvm);
 }
 
 Tensor ClamLosses::ms_clam(const ClamOutput& tumor, const TileTruth& truth, const ClamOutput& normal,
                            Noise& noise) const {
   const int32_t label = options_.tumor;
-  Tensor loss = 0.6 / 2 * (abmil(tumor, label) + abmil(normal, 1 - label)) + normal_attention_loss(normal.scores);
+  Tensor loss =
+      slide_loss(0.6 / 2, tumor, label) + slide_loss(0.6 / 2, normal, 1 - label) + normal_attention_loss(normal.scores);
   if (truth.tumor) loss = loss + tumor_attention_loss(tumor.scores, truth.tumor);
   if (ranked_in(tumor) == 0) return loss;
 
@@ -105,7 +116,7 @@ Tensor ClamLosses::ms_clam(const ClamOutput& tumor, const TileTruth& truth, cons
                                     : by_attention(tumor, label, positives, positives / 2, true);
   const int64_t missing = std::min(2 * positives - instances.hidden.dim(0), normal.hidden.dim(0));
   instances.hidden = concat({instances.hidden, by_attention(normal, label, missing, 0, false).hidden}, 0);
-  return loss + 0.4 * instance_loss(instances, label, cross_entropy);
+  return loss + instance_loss(0.4, instances, label, kCrossEntropy);
 }
 
 }  // namespace milgrad

@@ -48,7 +48,8 @@ class ClamLosses {
                          bool top_is_positive) const;
   static Instances by_truth(const ClamOutput& slide, const TileTruth& truth, int64_t tumor, int64_t other,
                             Noise& noise);
-  Tensor instance_loss(const Instances& instances, int32_t head, const Loss& usual) const;
+  Tensor slide_loss(double weight, const ClamOutput& slide, int32_t label) const;
+  Tensor instance_loss(double weight, const Instances& instances, int32_t head, const math::LogSumLoss& usual) const;
   int64_t ranked_in(const ClamOutput& slide) const { return std::min(options_.ranked, slide.hidden.dim(0) / 2); }
 
   const Clam& model_;

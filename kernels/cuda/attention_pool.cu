@@ -7,35 +7,49 @@ namespace {
 
 using Sums = math::PoolSums<float>;
 
+constexpr int kPoolWaves = 2;
+template <class T>
+constexpr int kPoolGradWaves = sizeof(T) == 2 ? 3 : 2;
+
 // blockIdx.x counts runs, bag after bag. Partials are [bag, branch, run, width], and their sums [bag, branch, run].
 template <class T, int N, int K>
-__global__ void pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit split, float* partials,
-                                 Sums* partial_sums) {
+__global__ void __launch_bounds__(kThreads, kPoolWaves)
+    pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit split, float* partials, Sums* partial_sums) {
   const Warp warp;
   const int64_t bag = blockIdx.x / split.runs, column = split.column<N>();
   const int run = blockIdx.x % split.runs, branches = op.branches;
   const float* scores = typed<float>(op.scores) + bag * op.rows * branches + first;
+  const auto scores_of = [&](int64_t row) {
+    Pack<K> pack;
+    for (int k = 0; k < K; ++k) pack[k] = scores[row * branches + k];
+    return pack;
+  };
   const int64_t start = run * split.run, end = split.end_row(run);
+  // Each warp finds the maximum by itself, which is cheaper than a barrier. The scores are in cache from then on.
   Sums sums[K];
-  for (int k = 0; k < K; ++k) {  // Each warp finds the maximum by itself, which is cheaper than a barrier.
-    float top = -INFINITY;
-    for (int64_t row = start + warp.rank(); row < end; row += kWarp) top = fmaxf(top, scores[row * branches + k]);
-    sums[k] = {warp.max(top), 0, 0};
-  }
+  for (Sums& branch : sums) branch = {-INFINITY, 0, 0};
+  each_fetched<4>(start + warp.rank(), end, kWarp, scores_of, [&](int64_t /*row*/, const Pack<K>& score) {
+    for (int k = 0; k < K; ++k) sums[k].shift = fmaxf(sums[k].shift, score[k]);
+  });
+  for (Sums& branch : sums) branch.shift = warp.max(branch.shift);
+
   Pack<N> pooled[K] = {};
   const T* values = typed<T>(op.values) + bag * op.rows * op.width + column;
-#pragma unroll 4
-  for (int64_t row = column < op.width ? split.first_row(run) : end; row < end; row += split.row_step()) {
-    const Pack<N> value = Pack<N>::load(values + row * op.width);
-    for (int k = 0; k < K; ++k) {
-      const float term = sums[k].term(op.pooling, scores[row * branches + k]);
-      for (int j = 0; j < N; ++j) pooled[k][j] += term * value[j];
-    }
-  }
+  each_fetched<20 / sizeof(T)>(
+      column < op.width ? split.first_row(run) : end, end, split.row_step(),
+      [&](int64_t row) { return std::pair(Stored<T, N>::load(values + row * op.width), scores_of(row)); },
+      [&](int64_t /*row*/, const auto& fetched) {
+        const Pack<N> value = Pack<N>::of(fetched.first);
+        for (int k = 0; k < K; ++k) {
+          const float term = sums[k].term(op.pooling, fetched.second[k]);
+          for (int j = 0; j < N; ++j) pooled[k][j] += term * value[j];
+        }
+      });
   for (int k = 0; k < K; ++k) {
     const int64_t slot = (bag * branches + first + k) * split.runs + run;
     split.write_partial(pooled[k], partials + slot * op.width);
     if (blockIdx.y > 0 || static_cast<int>(threadIdx.x) / kWarp != k) continue;
+#pragma unroll 1
     for (int64_t row = start + warp.rank(); row < end; row += kWarp)
       sums[k].add(sums[k].term(op.pooling, scores[row * branches + k]));
     const Sums all{sums[k].shift, warp.sum(sums[k].total), warp.sum(sums[k].magnitude)};
@@ -43,78 +57,94 @@ __global__ void pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit sp
   }
 }
 
-// blockIdx.y goes over bags and branches.
+// blockIdx.y goes over bags and branches. A thread merges its runs as they come, so memory is waited for once.
 __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* partials, const Sums* partial_sums) {
-  const Warp warp;
-  const int64_t column = finish_column();
+  const Block block;
+  const int64_t column = math::min(finish_column(), op.width - 1);
   for (int64_t output = blockIdx.y; output < op.bags * op.branches; output += gridDim.y) {
-    const Sums* parts = partial_sums + output * runs;
     Sums sums{-INFINITY, 0, 0};
-#pragma unroll 4
-    for (int run = warp.rank(); run < runs; run += kWarp) sums.shift = fmaxf(sums.shift, parts[run].shift);
-    sums.shift = warp.max(sums.shift);
-#pragma unroll 4
-    for (int run = warp.rank(); run < runs; run += kWarp) {
-      sums.total += parts[run].total * sums.rescale(op.pooling, parts[run].shift);
-      sums.magnitude += parts[run].magnitude * sums.rescale(op.pooling, parts[run].shift);
-    }
-    sums = {sums.shift, warp.sum(sums.total), warp.sum(sums.magnitude)};
-    const float total = finish_sum(runs, column < op.width, [&](int run) {
-      return partials[(output * runs + run) * op.width + column] * sums.rescale(op.pooling, parts[run].shift);
-    });
-    if (threadIdx.x < kFinishColumns && column < op.width)
+    float total = 0;
+    const auto shift_to = [&](float shift) {
+      const float kept = Sums{shift}.rescale(op.pooling, sums.shift);
+      sums = {shift, sums.total * kept, sums.magnitude * kept};
+      total *= kept;
+    };
+    each_run(
+        runs,
+        [&](int64_t run) {
+          return std::pair(partial_sums[output * runs + run], partials[(output * runs + run) * op.width + column]);
+        },
+        [&](int64_t /*run*/, const std::pair<Sums, float>& part) {
+          shift_to(fmaxf(sums.shift, part.first.shift));
+          const float factor = sums.rescale(op.pooling, part.first.shift);
+          sums.total += part.first.total * factor, sums.magnitude += part.first.magnitude * factor;
+          total += part.second * factor;
+        });
+    shift_to(block.max(sums.shift));
+    sums = {sums.shift, column_sum(sums.total), column_sum(sums.magnitude)};
+    total = column_sum(total);
+    if (threadIdx.x < kFinishColumns && finish_column() < op.width)
       typed<float>(op.pooled)[output * op.width + column] = total / sums.divisor();
     if (threadIdx.x == 0 && column == 0) typed<Sums>(op.sums)[output] = sums;
   }
 }
 
-// A warp a row. Launches for later branches add to what the first wrote.
+// A warp takes kGradRows rows at a time, which share each load of the output's gradient. Lane r·K + k looks after the
+// score of row r and branch k. Launches for later branches add to what the first wrote.
+constexpr int kGradRows = 4;
+
 template <class T, int N, int K>
-__global__ void pool_grad_kernel(op::AttentionPoolGrad op, int first, int blocks_a_bag) {
+__global__ void __launch_bounds__(kThreads, kPoolGradWaves<T>)
+    pool_grad_kernel(op::AttentionPoolGrad op, int first, int blocks_a_bag) {
   const op::AttentionPool& f = op.forward;
   const Warp warp;
-  const int width = f.width, branches = f.branches;
+  const int width = f.width, branches = f.branches, lane = warp.rank();
   const int64_t bag = blockIdx.x / blocks_a_bag, output = bag * branches + first;
-  const float* __restrict__ gradients = typed<float>(op.pooled_gradient) + output * width;
-  Sums sums[K];
-  float pooled_dots[K] = {};
-  for (int k = 0; k < K; ++k) {
-    sums[k] = typed<Sums>(f.sums)[output + k];
-    for (int column = warp.rank() * N; column < width; column += kWarp * N) {
-      const Pack<N> gradient = Pack<N>::load(gradients + k * width + column);
-      const Pack<N> pooled = Pack<N>::load(typed<float>(f.pooled) + (output + k) * width + column);
-      for (int j = 0; j < N; ++j) pooled_dots[k] += gradient[j] * pooled[j];
-    }
-  }
-  for (int k = 0; k < K; ++k) pooled_dots[k] = warp.sum(pooled_dots[k]);
+  const float* gradients = typed<float>(op.pooled_gradient) + output * width;
+  const float* pooled = typed<float>(f.pooled) + output * width;
+  const Sums sums = typed<Sums>(f.sums)[output + lane % K];
 
-  constexpr int kWarps = kThreads / kWarp;
-  for (int64_t i = blockIdx.x % blocks_a_bag * kWarps + threadIdx.x / kWarp; i < f.rows; i += blocks_a_bag * kWarps) {
-    const int64_t row = bag * f.rows + i;
-    const T* __restrict__ values = typed<T>(f.values) + row * width;
-    T* __restrict__ out = typed<T>(op.value_gradient) + row * width;
-    float scores[K], weights[K], own[K] = {};
-    for (int k = 0; k < K; ++k) {
-      scores[k] = typed<float>(f.scores)[row * branches + first + k];
-      weights[k] = sums[k].weight(f.pooling, scores[k]);
-    }
-#pragma unroll 2
-    for (int column = warp.rank() * N; column < width; column += kWarp * N) {
-      const Pack<N> value = Pack<N>::load(values + column);
-      Pack<N> result = first > 0 ? Pack<N>::load(out + column) : Pack<N>{};
+  constexpr int kBlockRows = kThreads / kWarp * kGradRows;
+  for (int64_t i = blockIdx.x % blocks_a_bag * kBlockRows + threadIdx.x / kWarp * kGradRows; i < f.rows;
+       i += blocks_a_bag * kBlockRows) {
+    const int rows = math::min<int64_t>(f.rows - i, kGradRows);
+    const int64_t row = bag * f.rows + i, score_at = (row + lane / K) * branches + first + lane % K;
+    const float score = lane < rows * K ? typed<float>(f.scores)[score_at] : sums.shift;
+    const float weight = sums.weight(f.pooling, score);
+    float weights[kGradRows][K], own[kGradRows][K] = {}, pooled_dots[K] = {};
+    for (int at = 0; at < kGradRows * K; ++at) weights[at / K][at % K] = __shfl_sync(kAllLanes, weight, at);
+#pragma unroll 1
+    for (int column = lane * N; column < width; column += kWarp * N) {
+      const int64_t at = row * width + column;
+      Stored<T, N> values[kGradRows];
+      for (int r = 0; r < kGradRows; ++r)
+        values[r] = Stored<T, N>::load(typed<T>(f.values) + at + (r < rows ? r * width : 0));
+      Pack<N> gradient[K];
       for (int k = 0; k < K; ++k) {
-        const Pack<N> gradient = Pack<N>::load(gradients + k * width + column);
-        for (int j = 0; j < N; ++j) {
-          own[k] += gradient[j] * value[j];
-          result[j] += weights[k] * gradient[j];
-        }
+        gradient[k] = Pack<N>::load(gradients + k * width + column);
+        pooled_dots[k] += gradient[k].dot(Pack<N>::load(pooled + k * width + column));
       }
-      result.store(out + column);
+#pragma unroll
+      for (int r = 0; r < kGradRows; ++r) {
+        if (r > 0 && r >= rows) break;  // Or nvcc puts the loads after the first test.
+        T* out = typed<T>(op.value_gradient) + at + r * width;
+        Pack<N> result = first > 0 ? Pack<N>::load(out) : Pack<N>{};
+        for (int k = 0; k < K; ++k) {
+          own[r][k] += gradient[k].dot(Pack<N>::of(values[r]));
+          for (int j = 0; j < N; ++j) result[j] += weights[r][k] * gradient[k][j];
+        }
+        result.store(out);
+      }
     }
+    float own_dot = 0, pooled_dot = 0;
     for (int k = 0; k < K; ++k) {
-      const float gradient = sums[k].score_gradient(f.pooling, scores[k], warp.sum(own[k]), pooled_dots[k]);
-      if (warp.rank() == 0) typed<float>(op.score_gradient)[row * branches + first + k] = gradient;
+      if (const float dot = warp.sum(pooled_dots[k]); lane % K == k) pooled_dot = dot;
+      for (int r = 0; r < kGradRows; ++r) {
+        if (const float dot = warp.sum(own[r][k]); lane == r * K + k) own_dot = dot;
+      }
     }
+    if (lane < rows * K)
+      typed<float>(op.score_gradient)[score_at] = sums.score_gradient(f.pooling, score, own_dot, pooled_dot);
   }
 }
 
@@ -122,7 +152,8 @@ __global__ void pool_grad_kernel(op::AttentionPoolGrad op, int first, int blocks
 
 void execute(const op::AttentionPool& op, const Context& context) {
   with_packs(op.values.type, {op.width}, {op.values}, [&]<class T, int N>() {
-    const int64_t most = std::min(math::ceil_div(2 * context.processors, op.bags), math::ceil_div(op.rows, 16));
+    const int64_t most =
+        std::min(math::ceil_div(kPoolWaves * context.processors, op.bags), math::ceil_div(op.rows, 16));
     const ColumnSplit split(op.rows, op.width, N, most);
     const int64_t slots = op.bags * op.branches * split.runs;
     float* partials = context.scratch(slots * (op.width + 3));
@@ -140,7 +171,7 @@ void execute(const op::AttentionPoolGrad& op, const Context& context) {
   const op::AttentionPool& f = op.forward;
   with_packs(
       f.values.type, {f.width}, {f.values, f.pooled, op.pooled_gradient, op.value_gradient}, [&]<class T, int N>() {
-        const int blocks_a_bag = blocks_for(f.rows * kWarp, context, 4);
+        const int blocks_a_bag = blocks_for(math::ceil_div(f.rows, kGradRows) * kWarp, context, kPoolGradWaves<T>);
         with_branch_groups(f.branches, [&]<int K>(int first) {
           launch(pool_grad_kernel<T, N, K>, f.bags * blocks_a_bag, kThreads, 0, context, op, first, blocks_a_bag);
         });

@@ -35,7 +35,7 @@ struct ColumnSplit {
   __device__ void write_partial(const Pack<N>& sums, float* out) const {
     float* shared = shared_memory<float>();
     __syncthreads();  // The last call may still be reading.
-    sums.store(shared + threadIdx.x * N);
+    shared_memory<Stored<float, N>>()[threadIdx.x] = sums.template as<float>();
     __syncthreads();
     const int width = across * N;
     for (int j = threadIdx.x; j < width; j += kThreads) {
@@ -53,14 +53,14 @@ constexpr size_t kFinishShared = sizeof(float) * kThreads;
 inline int finish_blocks(int64_t columns) { return math::ceil_div(columns, kFinishColumns); }
 __device__ inline int64_t finish_column() { return blockIdx.x * kFinishColumns + threadIdx.x % kFinishColumns; }
 
-// Σ term(run) over the runs, for this thread's column. The result is whole where threadIdx.x < kFinishColumns.
-template <class Term>
-__device__ float finish_sum(int runs, bool active, const Term& term) {
-  float total = 0;
-  if (active) {
-#pragma unroll 4
-    for (int run = threadIdx.x / kFinishColumns; run < runs; run += kThreads / kFinishColumns) total += term(run);
-  }
+// The runs that this thread takes, of its column.
+template <class Fetch, class Use>
+__device__ void each_run(int runs, const Fetch& fetch, const Use& use) {
+  each_fetched<9>(threadIdx.x / kFinishColumns, runs, kThreads / kFinishColumns, fetch, use);
+}
+
+// Adds up the threads that share a column. The result is whole where threadIdx.x < kFinishColumns.
+__device__ inline float column_sum(float total) {
   for (int step = kWarp / 2; step >= kFinishColumns; step /= 2) total += __shfl_xor_sync(kAllLanes, total, step);
   float* shared = shared_memory<float>();
   __syncthreads();
@@ -68,6 +68,14 @@ __device__ float finish_sum(int runs, bool active, const Term& term) {
   __syncthreads();
   for (int at = threadIdx.x + kWarp; threadIdx.x < kFinishColumns && at < kThreads; at += kWarp) total += shared[at];
   return total;
+}
+
+// Σ term(run) over the runs, for this thread's column.
+template <class Term>
+__device__ float finish_sum(int runs, bool active, const Term& term) {
+  float total = 0;
+  each_run(active ? runs : 0, term, [&](int64_t /*run*/, float value) { total += value; });
+  return column_sum(total);
 }
 
 // Adds the totals of partials[runs, columns] to `first`, and those of the columns from `split` on to `second`.

@@ -37,21 +37,19 @@ __global__ void epilogue_grad_kernel(op::EpilogueGrad op, ColumnSplit split, flo
   const auto scale = static_cast<float>(op.scale);
   T* __restrict__ gradient = typed<T>(op.gradient) + column;
   const T* __restrict__ output = typed<T>(op.output);
-  constexpr int kRows = 4;  // Loaded before any is used, to keep memory busy.
   Pack<N> sums{};
-  for (int64_t first = split.first_row(blockIdx.x); first < end; first += kRows * split.row_step()) {
-    Pack<N> packs[kRows] = {}, outputs[kRows] = {};
-    for (int r = 0; r < kRows; ++r) {
-      const int64_t row = first + r * split.row_step();
-      if (row < end) packs[r] = Pack<N>::load(gradient + row * op.columns);
-      if (row < end && output != nullptr) outputs[r] = Pack<N>::load(output + row * op.columns + column);
-    }
-    for (int r = 0; r < kRows; ++r) {
-      const int64_t row = first + r * split.row_step();
-      for (int j = 0; j < N; ++j) sums[j] += packs[r][j] *= output == nullptr ? 1 : outputs[r][j] > 0 ? scale : 0;
-      if (row < end && output != nullptr) packs[r].store(gradient + row * op.columns);
-    }
-  }
+  each_fetched<10 / sizeof(T)>(
+      split.first_row(blockIdx.x), end, split.row_step(),
+      [&](int64_t row) {
+        return std::pair(Stored<T, N>::load(gradient + row * op.columns),
+                         output != nullptr ? Stored<T, N>::load(output + row * op.columns + column) : Stored<T, N>{});
+      },
+      [&](int64_t row, const auto& fetched) {
+        Pack<N> pack = Pack<N>::of(fetched.first);
+        const Pack<N> outputs = Pack<N>::of(fetched.second);
+        for (int j = 0; j < N; ++j) sums[j] += pack[j] *= output == nullptr ? 1 : outputs[j] > 0 ? scale : 0;
+        if (output != nullptr) pack.store(gradient + row * op.columns);
+      });
   if (op.bias_gradient.data == nullptr) return;
   if (partials != nullptr) return split.write_partial(sums, partials + blockIdx.x * op.columns);
   split.write_partial<N, true>(sums, typed<float>(op.bias_gradient));

@@ -4,6 +4,8 @@
 namespace milgrad::cuda {
 namespace {
 
+constexpr int kGateWaves = 5, kGateGradWaves = 2;
+
 // A warp a row, for the K branches from `first` on.
 template <class T, int N, int K>
 __global__ void gated_attention_kernel(op::GatedAttention op, int first) {
@@ -33,7 +35,8 @@ __global__ void gated_attention_kernel(op::GatedAttention op, int first) {
 // A thread keeps its columns and goes down the rows, so its weights and their gradients stay in registers. The launch
 // for the first branches writes the gates' gradient, and takes any further branches' weights from memory to do so.
 template <class T, int N, int K>
-__global__ void gated_attention_grad_kernel(op::GatedAttentionGrad op, int first, ColumnSplit split, float* partials) {
+__global__ void __launch_bounds__(kThreads, kGateGradWaves)
+    gated_attention_grad_kernel(op::GatedAttentionGrad op, int first, ColumnSplit split, float* partials) {
   const op::GatedAttention& f = op.forward;
   const auto mask = f.dropout.mask<float>();
   const int width = f.width, branches = f.branches, column = split.column<N>();
@@ -86,7 +89,8 @@ __global__ void gated_attention_grad_kernel(op::GatedAttentionGrad op, int first
 void execute(const op::GatedAttention& op, const Context& context) {
   with_packs(op.gates.type, {op.width}, {op.gates, op.weight}, [&]<class T, int N>() {
     with_branch_groups(op.branches, [&]<int K>(int first) {
-      launch(gated_attention_kernel<T, N, K>, blocks_for(op.rows * kWarp, context, 6), kThreads, 0, context, op, first);
+      launch(gated_attention_kernel<T, N, K>, blocks_for(op.rows * kWarp, context, kGateWaves), kThreads, 0, context,
+             op, first);
     });
   });
 }
@@ -94,7 +98,7 @@ void execute(const op::GatedAttention& op, const Context& context) {
 void execute(const op::GatedAttentionGrad& op, const Context& context) {
   const op::GatedAttention& f = op.forward;
   with_packs(f.gates.type, {f.width}, {f.gates, f.weight, op.gate_gradient}, [&]<class T, int N>() {
-    const ColumnSplit split(f.rows, f.width, N, 3 * context.processors);
+    const ColumnSplit split(f.rows, f.width, N, kGateGradWaves * context.processors);
     const int64_t weights = f.branches * f.width;
     float* partials = context.scratch(split.runs * (weights + f.branches));
     with_branch_groups(f.branches, [&]<int K>(int first) {

@@ -70,7 +70,38 @@ __global__ void thin_matmul_kernel(op::Matmul op) {
   }
 }
 
+// A block a row, in both directions.
+__global__ void row_dots_kernel(op::RowDots op) {
+  const int64_t first = blockIdx.x * op.columns;
+  float sum = threadIdx.x == 0 ? typed<float>(op.bias)[blockIdx.x] : 0;
+  each_fetched<2>(
+      first + threadIdx.x, first + op.columns, kThreads,
+      [&](int64_t at) { return typed<float>(op.x)[at] * typed<float>(op.weight)[at]; },
+      [&](int64_t /*at*/, float product) { sum += product; });
+  sum = Block().sum(sum);
+  if (threadIdx.x == 0) typed<float>(op.out)[blockIdx.x] = sum;
+}
+
+__global__ void row_dots_grad_kernel(op::RowDotsGrad op) {
+  const op::RowDots& f = op.forward;
+  const float gradient = typed<float>(op.gradient)[blockIdx.x];
+  for (int64_t at = blockIdx.x * f.columns + threadIdx.x; at < (blockIdx.x + 1) * f.columns; at += blockDim.x) {
+    const float weight = typed<float>(f.weight)[at];
+    typed<float>(op.weight_gradient)[at] += gradient * typed<float>(f.x)[at];
+    typed<float>(op.x_gradient)[at] = gradient * weight;
+  }
+  if (threadIdx.x == 0) typed<float>(op.bias_gradient)[blockIdx.x] += gradient;
+}
+
 }  // namespace
+
+void execute(const op::RowDots& op, const Context& context) {
+  launch(row_dots_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
+}
+
+void execute(const op::RowDotsGrad& op, const Context& context) {
+  launch(row_dots_grad_kernel, op.forward.rows, 2 * kThreads, 0, context, op);
+}
 
 void execute(const op::Fill& op, const Context& context) {
   with_packs(op.out.type, {op.count}, {op.out}, [&]<class T, int N>() {

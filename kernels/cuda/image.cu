@@ -26,12 +26,17 @@ __device__ void each_pack(int64_t pixels, int channels, const Visit& visit) {
   }
 }
 
+template <int N>
+struct alignas(N) Taps {
+  uint8_t at[N];
+};
+
 template <class T, int N>
 __global__ void max_pool_kernel(op::MaxPool op, int64_t pixels) {
   const int channels = op.window.channels;
   each_pack<N>(pixels, channels, [&](int64_t pixel, int channel) {
     Pack<N> best;
-    typename Pack<N>::template Stored<uint8_t> taps{};
+    Taps<N> taps{};
     for (int j = 0; j < N; ++j) best[j] = op.relu ? 0 : -INFINITY, taps.at[j] = op::MaxPool::kNoTap;
     op.window.each_input(pixel, [&](int tap, int64_t source) {
       const Pack<N> value = Pack<N>::load(typed<T>(op.x) + source * channels + channel);
@@ -40,7 +45,7 @@ __global__ void max_pool_kernel(op::MaxPool op, int64_t pixels) {
       }
     });
     best.store(typed<T>(op.y) + pixel * channels + channel);
-    if (op.taps.data != nullptr) typed<decltype(taps)>(op.taps)[(pixel * channels + channel) / N] = taps;
+    if (op.taps.data != nullptr) typed<Taps<N>>(op.taps)[(pixel * channels + channel) / N] = taps;
   });
 }
 
@@ -53,7 +58,7 @@ __global__ void max_pool_grad_kernel(op::MaxPoolGrad op) {
     Pack<N> sum{};
     window.each_output(pixel, [&](int tap, int64_t source) {
       const int64_t at = source * channels + channel;
-      const auto taps = typed<typename Pack<N>::template Stored<uint8_t>>(op.forward.taps)[at / N];
+      const auto taps = typed<Taps<N>>(op.forward.taps)[at / N];
       const Pack<N> gradient = Pack<N>::load(typed<T>(op.y_gradient) + at);
       for (int j = 0; j < N; ++j) sum[j] += taps.at[j] == tap ? gradient[j] : 0;
     });

@@ -33,6 +33,8 @@ void execute(const op::Elementwise& op, const Context& context);
 void execute(const op::Reduce& op, const Context& context);
 void execute(const op::Drop& op, const Context& context);
 void execute(const op::EpilogueGrad& op, const Context& context);
+void execute(const op::RowDots& op, const Context& context);
+void execute(const op::RowDotsGrad& op, const Context& context);
 void execute(const op::Update& op, const Context& context);
 // Takes a float32 product that is too thin for a library's tiles, and says whether it did.
 bool multiply_thin(const op::Matmul& op, const Context& context);

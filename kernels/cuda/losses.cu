@@ -40,21 +40,6 @@ __global__ void row_loss_kernel(op::RowLoss op, float* partials, int* arrivals) 
 }
 
 // A block a row: there are too few rows for a warp each to hide the latency of memory.
-struct Block {
-  static constexpr int kSize = kThreads;
-  __device__ int rank() const { return threadIdx.x; }
-  __device__ float sum(float value) const {
-    float* shared = shared_memory<float>();
-    value = Warp().sum(value);
-    __syncthreads();
-    if (threadIdx.x % kWarp == 0) shared[threadIdx.x / kWarp] = value;
-    __syncthreads();
-    value = 0;
-    for (int warp = 0; warp < kThreads / kWarp; ++warp) value += shared[warp];
-    return value;
-  }
-};
-
 __global__ void unit_rows_kernel(op::UnitRows op) {
   const int64_t at = blockIdx.x * op.columns;
   const float* gradient = op.gradient.data != nullptr ? typed<float>(op.gradient) + at : nullptr;

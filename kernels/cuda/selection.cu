@@ -10,6 +10,7 @@ constexpr int kSpare = 192;                              // How many more candid
 
 struct Selection {
   int bins[kBins];
+  uint64_t candidates[kSelectThreads];  // If there are more, they go to global memory.
   int warp_totals[kWarp];
   int digit, above, within, collected;
 };
@@ -66,7 +67,8 @@ __global__ void __launch_bounds__(kSelectThreads) top_k_kernel(op::TopK op, uint
   }
   if (threadIdx.x == 0) shared.collected = 0;
   __syncthreads();
-  uint64_t* candidates = all_candidates + (bottom ? op.top + kSpare : 0);
+  uint64_t* candidates =
+      wanted + kSpare <= kSelectThreads ? shared.candidates : all_candidates + (bottom ? op.top + kSpare : 0);
 #pragma unroll 8
   for (int row = threadIdx.x; row < rows; row += kSelectThreads) {
     const uint64_t key = key_of(row);

@@ -3,9 +3,11 @@
 namespace milgrad::cuda {
 namespace {
 
+constexpr int kUpdateWaves = 4;
+
 // One pass updates the weights and their 16-bit copy, and clears the gradients for the next step.
 template <class Shadow, int N>
-__global__ void update_kernel(op::Update op, int* arrivals) {
+__global__ void __launch_bounds__(kThreads, kUpdateWaves) update_kernel(op::Update op, int* arrivals) {
   const int32_t clock = *typed<int32_t>(op.clock) + 1;
   const math::UpdateStep<float> step(op.rule, clock);
   const bool adam = op.rule.method == math::Method::kAdam;
@@ -39,8 +41,8 @@ void execute(const op::Update& op, const Context& context) {
   with_packs(op.shadow.type, {op.count}, {op.weights, op.gradients, op.first_moment, op.second_moment, op.shadow},
              [&]<class Shadow, int N>() {
                constexpr int kPack = std::min(N, 4);  // Four floats are one access.
-               launch(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, 6), kThreads, 0, context, op,
-                      context.arrivals);
+               launch(update_kernel<Shadow, kPack>, blocks_for(op.count / kPack, context, kUpdateWaves), kThreads, 0,
+                      context, op, context.arrivals);
              });
 }
 

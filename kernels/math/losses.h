@@ -33,6 +33,10 @@ struct LogSumLoss {
   double temperature = 1;
   double scale = 1;
 
+  static constexpr LogSumLoss smooth_svm(double margin = 1, double temperature = 1) {
+    return {Target::kLabel, margin, temperature, temperature};
+  }
+
   // Returns the share of `row` in the mean loss, and writes that share's gradient. A label out of range gives NaN.
   template <class T, class Team>
   MILGRAD_FORMULA T row_share(const Team& team, int64_t row, int64_t rows, int64_t columns, const int32_t* labels,

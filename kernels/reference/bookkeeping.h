@@ -64,6 +64,26 @@ struct Bookkeeping {
       math::unit_row(math::Solo{}, op.columns, op.in.as<T>() + at, gradient, op.out.as<T>() + at);
     }
   }
+
+  static void execute(const op::RowDots& op) {
+    for (int64_t row = 0; row < op.rows; ++row) {
+      const T* x = op.x.as<T>() + row * op.columns;
+      op.out.as<T>()[row] =
+          std::inner_product(x, x + op.columns, op.weight.as<T>() + row * op.columns, double{op.bias.as<T>()[row]});
+    }
+  }
+
+  static void execute(const op::RowDotsGrad& op) {
+    const op::RowDots& f = op.forward;
+    for (int64_t row = 0; row < f.rows; ++row) {
+      const T gradient = op.gradient.as<T>()[row];
+      op.bias_gradient.as<T>()[row] += gradient;
+      for (int64_t at = row * f.columns; at < (row + 1) * f.columns; ++at) {
+        op.x_gradient.as<T>()[at] = gradient * f.weight.as<T>()[at];
+        op.weight_gradient.as<T>()[at] += gradient * f.x.as<T>()[at];
+      }
+    }
+  }
 };
 
 }  // namespace milgrad::reference

@@ -37,6 +37,10 @@ inline void __syncthreads() { emulator::block_barrier(false); }
 inline int __syncthreads_or(bool vote) { return emulator::block_barrier(vote) ? 1 : 0; }
 inline void __threadfence() {}
 template <class T>
+void __stwb(T* address, T value) {
+  *address = value;
+}
+template <class T>
 T atomicAdd(T* address, T value) {
   return std::exchange(*address, *address + value);
 }

@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 
 #include "milgrad/engine/fused_ops.h"
+#include "milgrad/engine/optimizer.h"
 #include "milgrad/engine/profiler.h"
 #include "milgrad/tests/support/devices.h"
 #include "milgrad/tests/support/files.h"
@@ -27,6 +28,37 @@ TEST(Autograd, RecomputingInChunksGivesTheSameGradient) {
     return w.grad();
   };
   EXPECT_LT(distance(gradient(3), gradient(7)), 1e-14);
+}
+
+// A loss skips its multiplication by the default seed, which must not be mistaken for any other gradient.
+TEST(Autograd, LossesAreWeightedHoweverTheSeedReachesThem) {
+  const Device device = Device::reference();
+  const Tensor labels = indices_of(device, {0, 1});
+  const auto gradient = [&](const std::function<Tensor(const std::function<Tensor()>&)>& total) {
+    const Tensor scores = random_tensor(device, {2, 2}, 1).require_grad();
+    backward(total([&] { return cross_entropy(scores, labels); }));
+    return scores.grad();
+  };
+  const Tensor once = gradient([](const auto& loss) { return loss(); });
+  EXPECT_LT(distance(gradient([](const auto& loss) { return loss() + 3 * loss() + loss(); }), 5 * once), 1e-14);
+  const auto twice = [](const auto& loss) {
+    const Tensor shared = loss();
+    return shared + shared + loss();
+  };
+  EXPECT_LT(distance(gradient(twice), 3 * once), 1e-14);
+}
+
+TEST(Autograd, SlicesOfAParameterGiveTheSameGradientUnderAnOptimiser) {
+  const auto gradient = [](bool optimised) {
+    Parameters parameters(Device::reference(), 1);
+    const Tensor w = parameters.add("w", {5, 3}, Init::gaussian(1));
+    const std::optional<Optimizer> optimizer =
+        optimised ? std::optional(Optimizer(parameters, sgd(1, 0))) : std::nullopt;
+    const Tensor upper = slice(w, 0, 1, 3), lower = slice(w, 0, 2, 3);
+    backward(sum(tanh(linear(upper, lower, {}))) + sum(exp(slice(upper, 0, 1, 1))) + sum(slice(w, 1, 1, 2)));
+    return w.grad().values();
+  };
+  EXPECT_LT(relative_distance(gradient(true), gradient(false)), 1e-14);
 }
 
 TEST(Autograd, MisuseIsNamed) {

@@ -76,6 +76,8 @@ TEST_F(Values, FusedOpsEqualTheirComposedForms) {
   expect_same({x, v, b}, gated_attention(x, v, b, drop), matmul(gated, v, Transpose::kSecond) + b);
   expect_same({s, x}, attention_pool(s, x), matmul(exp(log_softmax(s, 0)), x, Transpose::kFirst));
   expect_same({s, x}, attention_pool(s, x, Pooling::kLinear), matmul(s / sum(s, 0), x, Transpose::kFirst));
+  const Tensor u = random({3, 8});
+  expect_same({u, w, b}, row_dots(u, w, b), reshape(sum(u * w, 1), {1, 3}) + b);
   expect_same({x}, unit_rows(x), x / sqrt(sum(x * x, 1)));
 
   const Tensor labels = indices_of(device, {2, 0, 1}), one_hot = of({3, 4}, {0, 0, 1, 0, 1, 0, 0, 0, 0, 1, 0, 0});

@@ -12,7 +12,7 @@ namespace milgrad {
 inline void expect_top_k_agrees(const Device& device, int64_t rows) {
   for (const double spread : {1.0, 1e-6, 0.0}) {  // Scores that share ever more of their leading bits.
     const std::vector<float> scores = (random_tensor(Device::cpu(), {rows, 2}, 1, spread) + 1).floats();
-    for (const int64_t count : {1, 8, 1100}) {
+    for (const int64_t count : {1, 8, 832, 1100}) {
       const auto ranked = [&](const Device& on) {
         return top_k(Tensor::from(on, {rows, 2}, scores), 1, count, count / 2).values();
       };
