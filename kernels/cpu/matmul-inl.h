@@ -86,7 +86,8 @@ HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const 
   };
   if constexpr (kSkipsZeros) {
     const int32_t* live = a.live + row / kTileRows * a.live_stride;
-    for (const int32_t* end = live + *live; live++ != end;) add_word(panel + (*live + 1) * kPanelWidth, *live);
+    MILGRAD_EACH(r, kTileRows) asm("" : "+r"(left[r]));  // Or GCC works the rows' addresses out anew for each word.
+    for (const int32_t* end = live + *live; live++ != end;) add_word(panel + kPanelWidth + *live * kPanelWidth, *live);
   } else {
     const float* right = panel;
     const int64_t step = a.word_stride, end = words * step;
@@ -147,7 +148,7 @@ Left live_rows(Source a, int64_t rows, int64_t depth) {
       Floats any = splat(0);
       MILGRAD_EACH(r, kTileRows) any = hn::Or(any, load(lines[r] + k, depth - k));
       const auto live = hn::Ne(hn::BitCast(kInts, any), hn::Zero(kInts));
-      hn::StoreU(hn::Compress(hn::Iota(kInts, 0) + hn::Set(kInts, k), live), kInts, list + 1 + count);
+      hn::StoreU(picked_lanes(live) + hn::Set(kInts, k), kInts, list + 1 + count);
       count += hn::CountTrue(kInts, live);
     }
     *list = count;

@@ -37,9 +37,10 @@ struct Int16 {
   }
 
   static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
-#if HWY_TARGET == HWY_AVX3_DL
-    // Highway 1.0 lacks this instruction, and with the intrinsic GCC 12 copies every sum between registers.
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // With intrinsics, GCC 12 multiplies for a whole tile before it adds, and so spills the sums.
+    Floats products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(products.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
 #else
     Ints odd = hn::Zero(kInts);
@@ -49,6 +50,22 @@ struct Int16 {
 #endif
   }
 };
+
+// The same sums in one instruction, which Highway 1.0 lacks. CPUs have it or not whatever their vectors' width.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+struct Int16Vnni : Int16 {
+  static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+#if HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+    return sum;
+  }
+};
+#else
+using Int16Vnni = Int16;
+#endif
 
 // An operand as it is stored: line after line or, if `depth_major`, with the lines side by side.
 struct Source {

@@ -45,6 +45,21 @@ HWY_INLINE float sum_lanes(Floats v) { return hn::GetLane(hn::SumOfLanes(kFloats
 // Unlike a maximum with zero, this keeps NaN on every CPU.
 HWY_INLINE Floats relu(Floats v) { return hn::IfThenZeroElse(hn::Lt(v, splat(0)), v); }
 
+// The numbers of the lanes that a mask picks, and then any. Highway 1.0 copies its table for this at every call.
+HWY_INLINE Ints picked_lanes(hn::Mask<hn::ScalableTag<int32_t>> mask) {
+  if constexpr (kLanes > 8) return hn::Compress(hn::Iota(kInts, 0), mask);
+  static constexpr auto kTable = [] {
+    std::array<std::array<int32_t, 8>, 256> table{};
+    for (int bits = 0; bits < 256; ++bits) {
+      for (int lane = 0, count = 0; lane < 8; count += bits >> lane++ & 1) table[bits][count] = lane;
+    }
+    return table;
+  }();
+  uint8_t bits[8];
+  hn::StoreMaskBits(kInts, mask, bits);
+  return hn::LoadU(kInts, kTable[bits[0]].data());
+}
+
 HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
   Floats even = splat(0), odd = splat(0);
   for (int64_t j = 0; j < count; j += 2 * kLanes) {
