@@ -88,11 +88,16 @@ Tensor Backbone::late(const Tensor& early_maps, Statistics statistics) const {
   return x;
 }
 
+// The largest maps need no alarm of their own. An infinity in the stem's or a block's output is carried on by identity
+// shortcuts until a watched map or the features show it. Only a shortcut with a stride could step over it.
 void Backbone::freeze(const Tensor& alarm) {
-  for (std::vector<Block>* half : {&early_, &late_}) {
-    for (Block& block : *half) {
-      for (Conv& conv : block.convs) conv.freeze(alarm);
-      if (block.shortcut) block.shortcut->freeze(alarm);
+  bool carried_on = true;
+  for (std::vector<Block>* half : {&late_, &early_}) {
+    for (auto block = half->rbegin(); block != half->rend(); ++block) {
+      const bool shows_later = block->kind == Block::kStem || (block->kind == Block::kResidual && carried_on);
+      for (Conv& conv : block->convs) conv.freeze(shows_later && &conv == &block->convs.back() ? Tensor() : alarm);
+      if (block->shortcut) block->shortcut->freeze(alarm);
+      carried_on = !block->shortcut;
     }
   }
 }

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import ours
@@ -117,6 +118,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--slide", type=Path, help="a JPEG slide at 20× to read and encode (default: a generated one)")
     parser.add_argument("--weights", help="ResNet50's: a hub name, a file or 'seeded' (default: ImageNet's on a CPU)")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, without VNNI")
     parser.add_argument("--only", choices=["ours", "peer"])
     parser.add_argument("--quick", action="store_true", help="small sizes and one repetition, to try the script")
     parser.add_argument("--limit", type=float, help="seconds for each process (default: 100 on a GPU, or 600)")
@@ -124,6 +126,9 @@ def main() -> int:
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    if options.avx2:
+        limits = ("MILGRAD_INSTRUCTIONS", "ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
+        os.environ.update(dict.fromkeys(limits, "AVX2"), ATEN_CPU_CAPABILITY="avx2")
     cache = options.bin.resolve().parent / "peer-cache"
     cache.mkdir(exist_ok=True)
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache / "inductor"))
@@ -135,6 +140,8 @@ def main() -> int:
         if unknown := set(options.rows).difference(*names):
             parser.error(f"no row {', '.join(unknown)}: choose from {', '.join(row.name for row in every)}")
         rows = [row for row, known in zip(every, names, strict=True) if not options.rows or known & set(options.rows)]
+        if options.avx2:  # ONNX Runtime has no such switch, and bfloat16 needs AVX-512.
+            rows = [replace(row, peers=[p for p in row.peers if p.counts and "onnx" not in p.function]) for row in rows]
         comparison = Comparison(setting, options.only, options.limit or (100 if options.device == "cuda" else 600))
         try:
             weights = options.weights or ("seeded" if gpu_table or options.quick else "timm/resnet50.tv_in1k")

@@ -3,6 +3,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <list>
 #include <optional>
@@ -97,7 +99,13 @@ class EmulatedBackend : public KernelBackend {
                         widen(c.bias, c.outputs),
                         widen(c.residual, ys),
                         c.relu};
-    if (call.pass == ConvCall::kForward) return finish(wide, wide.y, c.y, ys);
+    if (call.pass == ConvCall::kForward) {
+      finish(wide, wide.y, c.y, ys);
+      if (c.relu && c.y.type == DType::kF16)  // The worst that cuDNN's ReLU may do.
+        std::replace_if(
+            c.y.as<__half>(), c.y.as<__half>() + ys, [](float value) { return std::isnan(value); }, __half(0.0F));
+      return true;
+    }
     if (call.pass == ConvCall::kInputGrad) return finish(op::ConvInputGrad{wide, wide.y, wide.x}, wide.x, c.x, xs);
     cpu_->run(op::Fill{wide.filter, filters, 0});
     return finish(op::ConvFilterGrad{wide, wide.y, wide.filter}, wide.filter, c.filter, filters);

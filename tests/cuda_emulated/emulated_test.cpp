@@ -48,6 +48,30 @@ TEST(Emulated, AConvolutionThatOverflowsFloat16RaisesItsAlarm) {
   }
 }
 
+// One channel of one layer overflows. Not every layer is watched, so each place must show in some other way.
+TEST(Emulated, AnOverflowInAnyKindOfLayerReachesTheFeatures) {
+  const Device device = emulated(Precision::kFloat16);
+  for (const auto& [network, norms] :
+       {std::pair<const char*, std::vector<std::string>>{
+            "resnet50",
+            {"", "bn1", "layer1.0.downsample.1", "layer1.0.bn3", "layer1.2.bn3", "layer2.1.bn2", "layer3.0.bn3"}},
+        {"resnet18", {"", "bn1", "layer3.0.bn2", "layer4.1.bn2"}}}) {
+    const StateDict seeded = Encoder::seeded_weights(network, 1);
+    const Tensor rgb = OpCase{.inputs = {{{1, 16, 16, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
+    for (const std::string& norm : norms) {
+      StateDict weights = seeded;
+      if (!norm.empty()) {
+        StoredTensor& stored = weights.tensors.at(norm + ".bias");
+        std::vector<float> bias = stored.floats();
+        bias[3] = 7e4;
+        stored = StoredTensor::from_floats(stored.shape, bias);
+      }
+      const std::vector<float> features = Encoder(device, network, weights).forward(rgb).floats();
+      EXPECT_EQ(first_non_finite(features) >= 0, !norm.empty()) << network << " " << norm;
+    }
+  }
+}
+
 TEST(Emulator, ShowsAMissingBarrierInOneOrder) {
   float seen = 0;
   const auto racy = [&] {
