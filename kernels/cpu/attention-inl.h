@@ -38,10 +38,11 @@ void execute(const op::GatedAttentionGrad& op) {
       const uint32_t start = i * width;
 #pragma omp simd
       for (int j = 0; j < width; ++j) {
-        const float kept = mask(start + j), gradient = upstream[j] * kept;
-        gated[j] = math::gate(row[j], row[width + j]).value * kept;
-        out[j] = math::gate(row[j], row[width + j]).slope_a * gradient;
-        out[width + j] = math::gate(row[j], row[width + j]).slope_b * gradient;
+        // The three calls compile to one. A Gate in a variable would stop GCC from vectorising the loop.
+        const float a = row[j], b = row[width + j], kept = mask(start + j), gradient = upstream[j] * kept;
+        gated[j] = math::gate(a, b).value * kept;
+        out[j] = math::gate(a, b).slope_a * gradient;
+        out[width + j] = math::gate(a, b).slope_b * gradient;
       }
       for (int64_t k = 0; k < f.branches; ++k) {
         add_scaled(score_gradient[k], gated, sums + k * width, width);

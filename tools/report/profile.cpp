@@ -72,7 +72,7 @@ std::string op_table(const profiler::Profile& profile, const Ceilings& ceilings,
                         ceilings.compute_binds(total.flops, total.bytes) ? "compute" : "bandwidth");
   }
   if (lanes > 1) text += fmt::format("{} lanes ran side by side: times are their sum, and rates their total.\n", lanes);
-  return text + "FLOPs are the direct method's, so Winograd can pass 100 %. So can an op whose data is in cache.\n";
+  return text + "FLOPs are the direct method's, so Winograd and skipped zeros can pass 100 %. So can data in cache.\n";
 }
 
 std::string profile_report(const profiler::Profile& profile) {
