@@ -17,6 +17,8 @@ thread_local const void* default_seed = nullptr;
 void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward) {
   static std::atomic<uint64_t> made = 0;
   Node& node = output.node();
+  // A parameter's slice that becomes another op's output no longer adds to the parameter's gradient by itself.
+  if (node.flat && node.serial != 0) node.flat = false, node.grad = {};
   node.requires_grad = true;
   node.order = node.serial = ++made;
   node.inputs = std::move(inputs);

@@ -49,7 +49,7 @@ Tensor normalise_pixels(const Tensor& rgb, const PixelScale& scale);
 
 struct ConvOptions {
   int64_t stride = 1;
-  Tensor bias, residual;  // Both optional.
+  Tensor bias, residual;  // Both optional. Without gradients, a residual that is moved in may become the output.
   Activation activation = Activation::kNone;
   bool padded = true;  // With size / 2 zeros on each side.
   // In float16, this one value becomes NaN if the output overflows. A later ReLU could turn the infinity back into

@@ -59,7 +59,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options) {
   Tensor y = Tensor::empty(device, {window.images, window.out_height(), window.out_width(), outputs}, x.type());
   expect_residual(residual, y);
   // Writing over a residual that is needed no more saves a CPU a third of the traffic.
-  if (residual && residual.sole_owner() && !grad_enabled() && device.info().on_host) y = residual;
+  if (residual && residual.sole_owner() && !grad_enabled() && device.info().on_host) y = residual.view(y.shape());
   const Activation activation = options.activation;
   device.run(op::Conv{window, outputs, x.buffer(), w.buffer(), y.buffer(), bias.as(x.type()).buffer(),
                       residual.buffer(), activation == Activation::kRelu, w.node().cache.get(),

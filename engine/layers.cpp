@@ -1,5 +1,7 @@
 #include "milgrad/engine/layers.h"
 
+#include <algorithm>
+
 namespace milgrad {
 
 Linear Linear::xavier(Parameters& parameters, const std::string& name, int64_t inputs, int64_t outputs,
@@ -47,10 +49,11 @@ Tensor Conv::operator()(const Tensor& x, Activation activation, Statistics stati
   return conv2d(x, filter, {stride_, bias, std::move(residual), activation, true, alarm_});
 }
 
-void Conv::freeze(const Tensor& alarm) {
-  alarm_ = alarm;
+void Conv::freeze(const Tensor& alarm, bool watched) {
+  if (watched) alarm_ = alarm;
   const GradMode off(false);
-  const auto keep = [](const Tensor& x) {
+  const auto keep = [&](const Tensor& x) {
+    if (alarm && std::ranges::any_of(x.floats(), [](float value) { return std::abs(value) > 65504; })) alarm.fill(NAN);
     Tensor kept = Tensor::resident(x.device(), x.shape(), x.device().info().storage);
     kept.copy_from(x);
     return kept;

@@ -39,7 +39,8 @@ class Conv {
 
   // For inference alone: folds the norm into the filter for good, and lets go of the parameters. ConvOptions
   // describes the alarm.
-  void freeze(const Tensor& alarm = {});
+  // It raises `alarm` at once if they overflow float16, and if `watched` whenever its output does.
+  void freeze(const Tensor& alarm = {}, bool watched = true);
 
  private:
   // The filter and bias that do the work of the convolution and of the norm at its running statistics.

@@ -95,7 +95,7 @@ void Backbone::freeze(const Tensor& alarm) {
   for (std::vector<Block>* half : {&late_, &early_}) {
     for (auto block = half->rbegin(); block != half->rend(); ++block) {
       const bool shows_later = block->kind == Block::kStem || (block->kind == Block::kResidual && carried_on);
-      for (Conv& conv : block->convs) conv.freeze(shows_later && &conv == &block->convs.back() ? Tensor() : alarm);
+      for (Conv& conv : block->convs) conv.freeze(alarm, !shows_later || &conv != &block->convs.back());
       if (block->shortcut) block->shortcut->freeze(alarm);
       carried_on = !block->shortcut;
     }

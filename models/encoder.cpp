@@ -24,6 +24,7 @@ std::variant<Backbone, Vit> frozen_network(const Device& device, const std::stri
     Parameters parameters(device, 0, stored_source(weights));
     return Backbone(parameters, encoder_config(name));
   }();
+  if (alarm) alarm.fill(0);
   backbone.freeze(alarm);
   return backbone;
 }
@@ -39,6 +40,7 @@ Encoder::Encoder(const Device& device, const std::string& name, const StateDict&
     : device_(device),
       alarm_(device.info().storage == DType::kF16 ? Tensor::resident(device, {1}, DType::kF32) : Tensor()),
       network_(frozen_network(device, name, weights, alarm_)) {
+  if (alarm_) alarm_at_start_ = alarm_.item();
   if (!strict || device.info().storage != DType::kF16) return;
   make_strict_ = [=, make_device = std::move(strict)] {
     return std::make_unique<Encoder>(make_device(), name, weights);
@@ -71,7 +73,7 @@ Tensor Encoder::forward(const Tensor& rgb) const {
   const int64_t chunk =
       device_.info().on_host ? std::max<int64_t>(1, kTilePixels / (rgb.dim(1) * rgb.dim(2))) : rgb.dim(0);
   const auto early = [&](const Tensor& tiles) { return backbone.early(normalise_pixels(tiles, kImageNetScale)); };
-  if (alarm_) alarm_.fill(0);
+  if (alarm_) alarm_.fill(alarm_at_start_);
   const Tensor features = mean_pool(backbone.late(recompute(early, rgb, chunk)), 1);
   return alarm_ ? features + alarm_ : features;
 }

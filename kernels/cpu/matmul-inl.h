@@ -134,7 +134,7 @@ void multiply_block(const Left& a, int64_t first_row, int64_t end_row, const Pan
 }
 
 // Float32 rows are read where they are. After a ReLU, a channel is often zero in a whole tile of neighbouring pixels.
-// Leaving it out changes no sum.
+// Leaving it out changes no sum, unless the weights that it skips are not finite.
 Left live_rows(Source a, int64_t rows, int64_t depth) {
   Left left = Left::rows(a.data, a.stride, a.data);
   left.live_stride = depth + kLanes + 1;

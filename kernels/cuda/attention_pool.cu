@@ -1,5 +1,7 @@
 // The softmax is never written out. Each block pools a run of rows under that run's own maximum, and a second kernel
 // brings the runs to one scale, so the values are read once.
+#include <cfloat>
+
 #include "milgrad/kernels/cuda/columns.cuh"
 
 namespace milgrad::cuda {
@@ -7,6 +9,7 @@ namespace {
 
 using Sums = math::PoolSums<float>;
 
+constexpr float kLeastShift = -FLT_MAX;  // Finite, so that a run whose scores are all masked with −∞ sums to zero.
 constexpr int kPoolWaves = 2;
 template <class T>
 constexpr int kPoolGradWaves = sizeof(T) == 2 ? 3 : 2;
@@ -27,7 +30,7 @@ __global__ void __launch_bounds__(kThreads, kPoolWaves)
   const int64_t start = run * split.run, end = split.end_row(run);
   // Each warp finds the maximum by itself, which is cheaper than a barrier. The scores are in cache from then on.
   Sums sums[K];
-  for (Sums& branch : sums) branch = {-INFINITY, 0, 0};
+  for (Sums& branch : sums) branch = {kLeastShift, 0, 0};
   each_fetched<4>(start + warp.rank(), end, kWarp, scores_of, [&](int64_t /*row*/, const Pack<K>& score) {
     for (int k = 0; k < K; ++k) sums[k].shift = fmaxf(sums[k].shift, score[k]);
   });
@@ -62,7 +65,7 @@ __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* 
   const Block block;
   const int64_t column = math::min(finish_column(), op.width - 1);
   for (int64_t output = blockIdx.y; output < op.bags * op.branches; output += gridDim.y) {
-    Sums sums{-INFINITY, 0, 0};
+    Sums sums = {kLeastShift, 0, 0};
     float total = 0;
     const auto shift_to = [&](float shift) {
       const float kept = Sums{shift}.rescale(op.pooling, sums.shift);

@@ -51,25 +51,33 @@ TEST(Emulated, AConvolutionThatOverflowsFloat16RaisesItsAlarm) {
 // One channel of one layer overflows. Not every layer is watched, so each place must show in some other way.
 TEST(Emulated, AnOverflowInAnyKindOfLayerReachesTheFeatures) {
   const Device device = emulated(Precision::kFloat16);
-  for (const auto& [network, norms] :
-       {std::pair<const char*, std::vector<std::string>>{
-            "resnet50",
-            {"", "bn1", "layer1.0.downsample.1", "layer1.0.bn3", "layer1.2.bn3", "layer2.1.bn2", "layer3.0.bn3"}},
-        {"resnet18", {"", "bn1", "layer3.0.bn2", "layer4.1.bn2"}}}) {
+  const Tensor rgb = OpCase{.inputs = {{{1, 16, 16, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
+  for (const char* network : {"resnet18", "resnet50"}) {
     const StateDict seeded = Encoder::seeded_weights(network, 1);
-    const Tensor rgb = OpCase{.inputs = {{{1, 16, 16, 3}, CaseInput::kPixels}}}.make_inputs(device)[0];
-    for (const std::string& norm : norms) {
+    const auto is_finite = [&](const std::string& layer, float weight) {
       StateDict weights = seeded;
-      if (!norm.empty()) {
-        StoredTensor& stored = weights.tensors.at(norm + ".bias");
-        std::vector<float> bias = stored.floats();
-        bias[3] = 7e4;
-        stored = StoredTensor::from_floats(stored.shape, bias);
-      }
-      const std::vector<float> features = Encoder(device, network, weights).forward(rgb).floats();
-      EXPECT_EQ(first_non_finite(features) >= 0, !norm.empty()) << network << " " << norm;
+      StoredTensor& filter = weights.tensors.at(layer + ".weight");
+      std::vector<float> values = filter.floats();
+      std::fill_n(values.begin(), filter.count() / filter.shape[0], weight);
+      filter = StoredTensor::from_floats(filter.shape, values);
+      return first_non_finite(Encoder(device, network, weights).forward(rgb).floats()) < 0;
+    };
+    const std::string last = network == std::string("resnet50") ? "conv3" : "conv2";
+    EXPECT_TRUE(is_finite("conv1", 0.01F)) << network;
+    for (const std::string& layer :
+         std::vector<std::string>{"conv1", "layer1.0." + last, "layer2.0.downsample.0", "layer3.1." + last}) {
+      EXPECT_FALSE(is_finite(layer, 6e4)) << network << " " << layer;
     }
+    EXPECT_FALSE(is_finite("layer1.0." + last, -7e4)) << network << ": a weight that float16 can't hold";
   }
+}
+
+TEST(Emulated, PoolingLeavesOutRowsThatAreMaskedWithMinusInfinity) {
+  const Device device = emulated(Precision::kFloat32);
+  const Tensor scores = random_tensor(device, {64, 2}, 1), values = random_tensor(device, {64, 512}, 2);
+  scores.view(60, {68}).fill(-INFINITY);
+  EXPECT_LT(distance(attention_pool(scores, values), attention_pool(scores.view({30, 2}), values.view({30, 512}))),
+            1e-6);
 }
 
 TEST(Emulator, ShowsAMissingBarrierInOneOrder) {

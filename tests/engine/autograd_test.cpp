@@ -55,7 +55,9 @@ TEST(Autograd, SlicesOfAParameterGiveTheSameGradientUnderAnOptimiser) {
     const std::optional<Optimizer> optimizer =
         optimised ? std::optional(Optimizer(parameters, sgd(1, 0))) : std::nullopt;
     const Tensor upper = slice(w, 0, 1, 3), lower = slice(w, 0, 2, 3);
-    backward(sum(tanh(linear(upper, lower, {}))) + sum(exp(slice(upper, 0, 1, 1))) + sum(slice(w, 1, 1, 2)));
+    const Tensor reversed = record(slice(w, 0, 0, 5), {w}, [=](const Tensor& g, const Tensor&) { add_grad(w, -g); });
+    backward(sum(exp(reversed)) + sum(tanh(linear(upper, lower, {}))) + sum(exp(slice(upper, 0, 1, 1))) +
+             sum(slice(w, 1, 1, 2)));
     return w.grad().values();
   };
   EXPECT_LT(relative_distance(gradient(true), gradient(false)), 1e-14);

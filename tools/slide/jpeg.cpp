@@ -85,7 +85,8 @@ JpegDecoder::JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int
 JpegDecoder::~JpegDecoder() = default;
 
 void JpegDecoder::pad(std::vector<uint8_t>& stream) {
-  stream.insert(stream.end(), {0xff, JPEG_EOI});  // A stream that was cut short must not read on into the slack.
+  // One that was cut short must not read on into the slack.
+  if (stream.size() < 2 || stream.end()[-2] != 0xff || stream.back() != JPEG_EOI) return;
   stream.resize(stream.size() + size_t{D_MAX_BLOCKS_IN_MCU} * DCTSIZE2 * 8);
 }
 
