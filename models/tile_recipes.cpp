@@ -28,7 +28,7 @@ int64_t chunk_within(double budget, const TileNet& net, int64_t tiles, int64_t t
   const std::string& name = net.config().backbone.name;
   // The activations that the backward pass needs, and the largest gradient, for each pixel of a tile. Rounded up
   // from measurements.
-  const double values_a_pixel = name == "vgg19" ? 280 : name == "resnet50" ? 260 : 100;
+  const double values_a_pixel = name == "vgg19" ? 280 : name == "resnet50" ? 360 : 100;
   const double a_tile = values_a_pixel * tile_size * tile_size * size_of(net.parameters().device().info().storage);
   const double fitting = (budget - kBytesAParameter * net.parameters().trained_size()) / a_tile;
   return static_cast<int64_t>(std::clamp<double>(fitting, 1, tiles));
