@@ -33,6 +33,9 @@ TEST_F(Examples, CPredicts) {
 }
 
 TEST_F(Examples, ThePythonInTheDocsPredicts) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "Python can't load a library that needs the sanitizer's runtime";
+#endif
   const std::string page = content_of("docs/c-api.md");
   const size_t start = page.find("```python\n") + 10;
   here_.write("predict.py", page.substr(start, page.find("```", start) - start));

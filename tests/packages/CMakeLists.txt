@@ -7,6 +7,7 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${installed} > ${PROJECT_BINARY_DIR}/install.log
   COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/examples -B ${examples} -G ${CMAKE_GENERATOR} --log-level=WARNING
           -DCMAKE_PREFIX_PATH=${installed} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+          -DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}
           "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MILGRAD_WERROR}>:-Werror>"
   COMMAND ${CMAKE_COMMAND} --build ${examples} --parallel 1
   COMMAND ${CMAKE_COMMAND} -E touch ${examples}/built
