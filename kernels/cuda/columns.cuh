@@ -2,7 +2,7 @@
 
 // Sums down the columns of a tall matrix, in a fixed order and so without atomics. Each block sums a run of rows into
 // its own row of partial sums, and a second small kernel adds those up.
-#include "milgrad/kernels/cuda/launch.cuh"
+#include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::cuda {
 

@@ -1,5 +1,5 @@
 // Pixels and pooling. A thread takes a pack of neighbouring channels, so that every access is 16 bytes wide.
-#include "milgrad/kernels/cuda/launch.cuh"
+#include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::cuda {
 namespace {

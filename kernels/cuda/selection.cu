@@ -1,5 +1,5 @@
 // Choosing tiles on the device, so that a step reads nothing back.
-#include "milgrad/kernels/cuda/launch.cuh"
+#include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "milgrad/kernels/cuda/launch.cuh"
+#include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "milgrad/bench/ladders/ladder.h"
 #include "milgrad/engine/fused_ops.h"
-#include "milgrad/kernels/cuda/launch.cuh"
+#include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::ladders {
 
