@@ -72,6 +72,21 @@ TEST(Emulated, AnOverflowInAnyKindOfLayerReachesTheFeatures) {
   }
 }
 
+// The other tests have two multiprocessors, and so only a few partial sums to add up.
+TEST(Emulated, ColumnSumsTakeHundredsOfRuns) {
+  const auto backend = std::make_shared<cuda::EmulatedBackend>(Precision::kBfloat16);
+  backend->context.processors = 160;
+  const Device device(backend, Pool::Policy::kExact);
+  using Inputs = const std::vector<Tensor>&;
+  const CaseInput values{{5101, 33}, CaseInput::kWide};
+  expect_agreement(
+      {"pool", {{{5101, 3}, CaseInput::kReal, 8}, values}, [](Inputs x) { return attention_pool(x[0], x[1]); }},
+      device);
+  expect_agreement(
+      {"linear", {values, {{33, 33}}, {{33}}}, [](Inputs x) { return linear(x[0], x[1], x[2], Activation::kRelu); }},
+      device);
+}
+
 TEST(Emulated, PoolingLeavesOutRowsThatAreMaskedWithMinusInfinity) {
   const Device device = emulated(Precision::kFloat32);
   const Tensor scores = random_tensor(device, {64, 2}, 1), values = random_tensor(device, {64, 512}, 2);
