@@ -93,7 +93,7 @@ void backward(const Tensor& root, Tensor seed, const GradientWatcher& watcher) {
   // Held to the end, so that writable() never gives it to an op to change.
   const Tensor ones = seed ? Tensor() : Tensor::full(root.device(), root.shape(), 1);
   default_seed = ones.buffer().data;
-  add_grad(root, seed ? std::move(seed) : ones);
+  add_grad(root, seed ? std::move(seed) : Tensor(ones));
   std::map<std::pair<uint64_t, uint64_t>, Tensor, std::greater<>> pending;
   const auto visit = [&](const Tensor& tensor) {
     if (!tensor.requires_grad() || tensor.node().serial == 0) return;

@@ -50,7 +50,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options) {
   const math::Window window = window_over(x, size, options.stride, options.padded ? size / 2 : 0);
   expect_shape("a filter", filter, {outputs, size, size, window.channels});
   const Device& device = x.device();
-  const Tensor &bias = options.bias, &residual = options.residual;
+  const Tensor bias = options.bias, residual = std::move(options.residual);
   for (const Tensor& weight : {filter, bias}) {
     require(!weight.requires_grad() || weight.type() == device.info().real, "trained weights must have the real type");
   }

@@ -1,5 +1,7 @@
 #include "milgrad/models/backbone.h"
 
+#include <utility>
+
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
@@ -66,7 +68,8 @@ Tensor Backbone::Block::operator()(Tensor x, Statistics statistics) const {
   for (const Conv& conv : convs) {
     const bool last = &conv == &convs.back();
     Tensor residual;
-    if (input && last) residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : std::move(input);
+    if (input && last)
+      residual = shortcut ? (*shortcut)(input, Activation::kNone, statistics) : std::exchange(input, {});
     x = conv(x, pools && last ? Activation::kNone : Activation::kRelu, statistics, std::move(residual));
   }
   if (!pools) return x;
