@@ -122,15 +122,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, Transpose transpose) {
   const Tensor out = Tensor::empty(left.device(), {m, right.dim(second ? 0 : 1)}, left.type());
   left.device().run(op::Matmul{left.buffer(), right.buffer(), out.buffer(), m, out.dim(1), k, first, second});
   return record(out, {left, right}, [=](const Tensor& g, const Tensor&) {
-    const auto add_product = [](const Tensor& input, const Tensor& x, bool turn_x, const Tensor& y, bool turn_y) {
-      if (!input.requires_grad()) return;
-      bool is_new = false;
-      const Tensor sum = grad_sink(input, &is_new);
-      sum.device().run(op::Matmul{x.buffer(), y.buffer(), sum.buffer(), sum.dim(0), sum.dim(1), x.dim(turn_x ? 0 : 1),
-                                  turn_x, turn_y, !is_new});
-    };
-    first ? add_product(left, right, false, g, true) : add_product(left, g, false, right, !second);
-    second ? add_product(right, g, true, left, false) : add_product(right, left, !first, g, false);
+    first ? add_product_grad(left, right, false, g, true) : add_product_grad(left, g, false, right, !second);
+    second ? add_product_grad(right, g, true, left, false) : add_product_grad(right, left, !first, g, false);
   });
 }
 

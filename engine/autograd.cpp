@@ -86,6 +86,14 @@ void add_grad(const Tensor& input, Tensor gradient) {
   input.node().grad = gradient.type() == input.type() ? std::move(gradient) : gradient.as(input.type());
 }
 
+void add_product_grad(const Tensor& input, const Tensor& x, bool turn_x, const Tensor& y, bool turn_y) {
+  if (!input.requires_grad()) return;
+  bool is_new = false;
+  const Tensor sum = grad_sink(input, &is_new);
+  sum.device().run(op::Matmul{x.buffer(), y.buffer(), sum.buffer(), sum.dim(0), sum.dim(1), x.dim(turn_x ? 0 : 1),
+                              turn_x, turn_y, !is_new});
+}
+
 // A node always comes after its inputs, so its gradient is whole by the time that it is the latest left.
 void backward(const Tensor& root, Tensor seed, const GradientWatcher& watcher) {
   require(root.requires_grad(), "backward() was called on a tensor that depends on no parameter");

@@ -17,6 +17,9 @@ void backward(const Tensor& root, Tensor seed = {}, const GradientWatcher& watch
 // For backward closures. It does nothing for an input that needs no gradient.
 void add_grad(const Tensor& input, Tensor gradient);
 
+// The same for a gradient that is the matrix product of `x` and `y`, either of which may be transposed.
+void add_product_grad(const Tensor& input, const Tensor& x, bool turn_x, const Tensor& y, bool turn_y);
+
 // Whether a gradient is the ones that backward() began with, by which an op need not multiply.
 bool is_default_seed(const Tensor& gradient);
 

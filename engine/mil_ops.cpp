@@ -47,15 +47,8 @@ Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias,
                             w.node().cache.get()});
   return record(y, {x, weight, bias}, [=](Tensor gradient, const Tensor& output) {
     const Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias, 1 / (1 - dropout.rate));
-    bool is_new = false;
-    if (weight.requires_grad()) {
-      const Tensor dw = grad_sink(weight, &is_new);
-      x.device().run(op::Matmul{dy.buffer(), x.buffer(), dw.buffer(), outputs, inputs, rows, true, false, !is_new});
-    }
-    if (x.requires_grad()) {
-      const Tensor dx = grad_sink(x, &is_new);
-      x.device().run(op::Matmul{dy.buffer(), w.buffer(), dx.buffer(), rows, inputs, outputs, false, false, !is_new});
-    }
+    add_product_grad(weight, dy, true, x, false);
+    add_product_grad(x, dy, false, w, false);
   });
 }
 

@@ -67,12 +67,10 @@ OpCost cost(const op::RowDotsGrad& op) {
 }
 OpCost cost(const op::Update& op) {
   const bool adam = op.rule.method == math::Method::kAdam;
+  const int moments = adam ? 2 : (op.first_moment ? 1 : 0);
+  const int passes = 2 * (2 + moments);  // Weights, gradients and moments are each read and written.
   return {adam ? "adam" : "sgd", (adam ? 14.0 : 6.0) * op.count,
-          moved(op.weights, (adam              ? 8
-                             : op.first_moment ? 6
-                                               : 4) *
-                                op.count) +
-              moved(op.shadow, op.count)};
+          moved(op.weights, passes * op.count) + moved(op.shadow, op.count)};
 }
 OpCost cost(const op::Pixels& op) {
   return {"pixels", 6.0 * op.count, moved(op.rgb, 3 * op.count) + moved(op.out, op.channels * op.count)};

@@ -29,10 +29,6 @@ std::variant<Backbone, Vit> frozen_network(const Device& device, const std::stri
   return backbone;
 }
 
-bool all_finite(std::span<const float> values) {
-  return std::ranges::count_if(values, [](float value) { return !std::isfinite(value); }) == 0;
-}
-
 }  // namespace
 
 Encoder::Encoder(const Device& device, const std::string& name, const StateDict& weights,
@@ -139,7 +135,7 @@ void Encoder::Lane::encode(int64_t tiles, float* features) {
     encoder_.forward(pixels_).view({tiles, encoder_.width()}).read(out);
     turn.unlock();
   }
-  if (all_finite(out)) return;
+  if (first_non_finite(out) < 0) return;
   turn.lock();
   Lane strict(encoder_.strict_twin(), tile_size_);
   std::memcpy(strict.pixels(), pixels(), tiles * tile_bytes);

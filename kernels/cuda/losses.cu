@@ -15,12 +15,8 @@ __global__ void row_loss_kernel(op::RowLoss op, float* partials, int* arrivals) 
     loss += op.formula.row_share(team, row, op.rows, op.columns, typed<int32_t>(op.labels), typed<float>(op.scores),
                                  typed<float>(op.gradient));
   }
-  loss = Team::kSize == 1 ? warp.sum(loss) : loss;
-  float* shared = shared_memory<float>();
-  if (warp.rank() == 0) shared[threadIdx.x / kWarp] = loss;
-  __syncthreads();
+  loss = Block().sum(team.rank() == 0 ? loss : 0);
   if (threadIdx.x >= kWarp) return;
-  loss = warp.sum(threadIdx.x < blockDim.x / kWarp ? shared[threadIdx.x] : 0);
   if (gridDim.x > 1) {
     int arrived = 0;
     if (threadIdx.x == 0) {
