@@ -97,6 +97,12 @@ Node& Tensor::node() const {
 const Device& Tensor::device() const { return node().device; }
 const Shape& Tensor::shape() const { return node().shape; }
 DType Tensor::type() const { return node().type; }
+
+int64_t Tensor::dim(int axis) const {
+  if (axis < -rank() || axis >= rank()) fail("dim: a tensor of {} has no axis {}", to_string(shape()), axis);
+  return shape()[axis < 0 ? axis + rank() : axis];
+}
+
 Buffer Tensor::buffer() const { return node_ ? Buffer{node_->memory.get(), node_->type} : Buffer{}; }
 bool Tensor::requires_grad() const { return node_ && node_->requires_grad; }
 Tensor Tensor::grad() const { return node().grad; }
@@ -118,7 +124,10 @@ Tensor Tensor::view(int64_t offset, Shape shape) const {
   if (offset < 0 || offset * size_of(type()) + checked_bytes(shape, type()) > bytes()) {
     fail("{} from element {} is outside a tensor of {}", to_string(shape), offset, to_string(this->shape()));
   }
-  return wrap(device(), std::move(shape), type(), {node_->memory, (buffer() + offset).data});
+  Tensor part = wrap(device(), std::move(shape), type(), {node_->memory, (buffer() + offset).data});
+  // So that writing through the view keeps a parameter's 16-bit copy in step.
+  if (node_->shadow) part.node_->shadow = node_->shadow.view(offset, part.shape());
+  return part;
 }
 
 Tensor Tensor::as(DType type) const {
@@ -138,6 +147,7 @@ Tensor Tensor::clone() const {
 void Tensor::fill(double value) const {
   require(type() != DType::kI32 && type() != DType::kU8, "only floating-point tensors can be filled");
   device().run(op::Fill{buffer(), size(), value});
+  if (node_->shadow) node_->shadow.copy_from(*this);
 }
 
 void Tensor::copy_from(const Tensor& source, bool accumulate) const {

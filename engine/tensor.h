@@ -36,7 +36,7 @@ class Tensor {
   const Device& device() const;
   const Shape& shape() const;
   int64_t rank() const { return std::ssize(shape()); }
-  int64_t dim(int axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  int64_t dim(int axis) const;  // A negative axis counts from the last.
   int64_t size() const { return element_count(shape()); }
   DType type() const;
   size_t bytes() const { return size() * size_of(type()); }

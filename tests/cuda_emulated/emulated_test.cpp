@@ -108,5 +108,18 @@ TEST(Emulator, ShowsAMissingBarrierInOneOrder) {
   }
 }
 
+TEST(Emulated, EveryWriteToAParameterReachesItsSixteenBitCopy) {
+  Parameters parameters(emulated(Precision::kBfloat16), 1);
+  const Tensor weight = Linear::xavier(parameters, "layer", 2, 2).weight;
+  const Optimizer optimizer(parameters, {});
+  const auto in_products = [&] { return weight.as(DType::kBf16).floats(); };
+  weight.fill(3);
+  EXPECT_THAT(in_products(), testing::ElementsAre(3, 3, 3, 3));
+  weight.view(1, {2}).fill(5);
+  EXPECT_THAT(in_products(), testing::ElementsAre(3, 5, 5, 3));
+  weight.view(3, {1}).assign(std::vector{7.0F});
+  EXPECT_THAT(in_products(), testing::ElementsAre(3, 5, 5, 7));
+}
+
 }  // namespace
 }  // namespace milgrad

@@ -108,5 +108,12 @@ TEST(Profiler, CountsCallsAndArithmetic) {
   EXPECT_EQ(profile.timeline.size(), 4);
 }
 
+TEST(Tensors, AMissingAxisIsAnErrorThatNamesIt) {
+  const Tensor matrix = Tensor::full(Device::reference(), {2, 3}, 0);
+  EXPECT_EQ(matrix.dim(-2), 2);
+  EXPECT_FAILS(matrix.dim(2), "a tensor of [2, 3] has no axis 2");
+  EXPECT_FAILS(matrix.dim(-3), "has no axis -3");
+}
+
 }  // namespace
 }  // namespace milgrad
