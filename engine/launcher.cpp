@@ -1,5 +1,7 @@
 #include "milgrad/engine/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -37,8 +39,18 @@ int job_cpus() {
   return std::clamp(share, 1, cpu_threads());
 }
 
+int launched_ranks() {
+  // A count alone is inherited by whatever runs inside a job. Only a rank gets a number from PMI, through which MPI
+  // starts.
+  if (!environment_number({"PMIX_RANK", "PMI_RANK"})) return 1;
+  if (const auto by_mpirun = environment_number({"OMPI_COMM_WORLD_SIZE"})) return *by_mpirun;
+  // `srun --pty` gives only its first task a shell, and what is typed there has no peers.
+  if (isatty(STDIN_FILENO) != 0) return 1;
+  return environment_number({"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}).value_or(1);
+}
+
 std::shared_ptr<Ranks> join_ranks() {
-  const int launched = environment_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}).value_or(1);
+  const int launched = launched_ranks();
   if (launched <= 1) return nullptr;
   // Open MPI's plug-ins look for its symbols among the global ones.
   const auto open = reinterpret_cast<Ranks* (*)(int)>(load_module("mpi", "an MPI library", true));

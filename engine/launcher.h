@@ -18,7 +18,10 @@ int rank_on_node();
 // gave the job. OMP_NUM_THREADS overrides it.
 int job_cpus();
 
-// Starts MPI if a launcher started several processes. Otherwise it returns nothing, and loads nothing.
+// How many ranks mpirun or srun started together with this process: 1 if it is not a rank.
+int launched_ranks();
+
+// Starts MPI if there are several. Otherwise it returns nothing, and loads nothing.
 std::shared_ptr<Ranks> join_ranks();
 
 }  // namespace milgrad

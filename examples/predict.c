@@ -27,6 +27,7 @@ static void print_result(const char* slide, const milgrad_model* model, const mi
     }
     printf(", look at (%" PRId64 ", %" PRId64 ")", result->corners[2 * top], result->corners[2 * top + 1]);
   }
+  if (result->unchecked != NULL) printf(" (%s)", result->unchecked);
   printf("\n");
 }
 

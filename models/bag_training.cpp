@@ -91,6 +91,8 @@ std::vector<EpochRecord> fit(const Parameters& parameters, const BagObjective& o
     if (!validation.empty()) record.validation_loss = runner.validate(validation_steps);
     require(std::isfinite(record.training_loss) && (validation.empty() || std::isfinite(record.validation_loss)),
             "the loss stopped being finite in epoch {}: try a lower learning rate", epoch);
+    require(epoch > 1 || record.training_loss != 0,
+            "the loss was zero at every step of the first epoch, so it trains nothing");
     record.best = validation.empty() || record.validation_loss < best.validation_loss;
     if (record.best) best = record;
     if (record.best && !validation.empty()) parameters.snapshot(best_weights);

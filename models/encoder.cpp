@@ -95,7 +95,8 @@ const Encoder& Encoder::strict_twin() const {
   return *strict_;
 }
 
-Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size) : encoder_(encoder), tile_size_(tile_size) {
+Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size, int64_t input_size)
+    : encoder_(encoder), tile_size_(tile_size), input_size_(input_size) {
   int64_t size = tile_size;
   if (const auto* vit = std::get_if<Vit>(&encoder.network_)) {
     const VitSettings& settings = vit->settings();
@@ -104,6 +105,9 @@ Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size) : encoder_(encode
       resize_.emplace(settings.bicubic ? Interpolation::kBicubic : Interpolation::kBilinear, tile_size, settings.resize,
                       size);
     }
+  } else if (input_size > 0 && input_size != tile_size) {
+    size = input_size;
+    resize_.emplace(Interpolation::kBilinear, tile_size, size, size);
   }
   const Device& device = encoder.device_;
   const bool on_host = device.info().on_host;
@@ -137,7 +141,7 @@ void Encoder::Lane::encode(int64_t tiles, float* features) {
   }
   if (first_non_finite(out) < 0) return;
   turn.lock();
-  Lane strict(encoder_.strict_twin(), tile_size_);
+  Lane strict(encoder_.strict_twin(), tile_size_, input_size_);
   std::memcpy(strict.pixels(), pixels(), tiles * tile_bytes);
   strict.encode(tiles, features);
 }

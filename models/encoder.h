@@ -35,7 +35,8 @@ class Encoder {
   // side and take turns to compute, so the card works while the others decode.
   class Lane {
    public:
-    Lane(const Encoder& encoder, int64_t tile_size);
+    // A ResNet's tiles are resized to `input_size`, if that is given.
+    Lane(const Encoder& encoder, int64_t tile_size, int64_t input_size = 0);
 
     int64_t capacity() const { return pixels_.dim(0); }                      // Tiles at a time.
     uint8_t* pixels() const { return static_cast<uint8_t*>(tiles_.get()); }  // To be filled with RGB tiles.
@@ -45,7 +46,7 @@ class Encoder {
    private:
     const Encoder& encoder_;
     std::shared_ptr<Pool> pool_;
-    int64_t tile_size_;
+    int64_t tile_size_, input_size_;
     std::optional<TileResizer> resize_;
     std::shared_ptr<void> tiles_, staging_;  // The same, unless tiles are resized.
     Tensor pixels_;

@@ -189,7 +189,7 @@ StateDict read_pytorch(const std::filesystem::path& path, Contents contents) {
   return state;
 }
 
-void write_pytorch(const std::filesystem::path& path, const StateDict& state) {
+void write_pytorch(const Destination& destination, const StateDict& state) {
   constexpr std::string_view kEmptyDict = "ccollections\nOrderedDict\n)R";
   std::vector<std::pair<std::string, std::string_view>> entries = {{"archive/data.pkl", ""},
                                                                    {"archive/version", "3\n"}};
@@ -206,7 +206,7 @@ void write_pytorch(const std::filesystem::path& path, const StateDict& state) {
         {"archive/data/" + key, {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}});
   }
   entries[0].second = program += "u.";
-  write_zip(path, entries);
+  write_zip(destination, entries);
 }
 
 }  // namespace milgrad

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "milgrad/weights/state_dict.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -16,6 +17,6 @@ bool starts_as_pytorch(std::string_view bytes);
 StateDict read_pytorch(const std::filesystem::path& path, Contents contents = Contents::kValues);
 
 // Writes the zip container, which torch.load(weights_only=True) reads. It has no place for the metadata.
-void write_pytorch(const std::filesystem::path& path, const StateDict& state);
+void write_pytorch(const Destination& destination, const StateDict& state);
 
 }  // namespace milgrad

@@ -17,6 +17,16 @@ using nlohmann::json;
 
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 constexpr int kMaxHeaderDepth = 8;
+constexpr const char* kChecksumKey = "milgrad_checksum";
+
+std::string header_text(const json& header) { return header.dump(-1, ' ', false, json::error_handler_t::replace); }
+
+// The fingerprint of the tensors and, as one more tensor, the metadata.
+std::string contents_checksum(StateDict state) {
+  const std::string metadata = header_text(state.metadata);
+  state.tensors["__metadata__"] = {StoredType::kU8, {std::ssize(metadata)}, std::as_bytes(std::span(metadata))};
+  return fingerprint(state);
+}
 
 StoredType parse_type(const std::string& text, const std::string& source) {
   for (int i = 0; i <= static_cast<int>(StoredType::kBool); ++i) {
@@ -77,25 +87,31 @@ StateDict read_safetensors(const std::filesystem::path& path) {
     fail("{}: damaged safetensors header: {:.200}", state.source, error.what());
   }
   require(claimed == data.size(), "{}: damaged: its tensors take {} bytes of {}", state.source, claimed, data.size());
+  if (const auto recorded = state.metadata.extract(kChecksumKey)) {
+    require(recorded.mapped() == contents_checksum(state),
+            "{}: damaged or changed since milgrad wrote it: its checksum doesn't match; restore it from a copy",
+            state.source);
+  }
   return state;
 }
 
-void write_safetensors(const std::filesystem::path& path, const StateDict& state) {
+void write_safetensors(const Destination& destination, const StateDict& state) {
   // Widest elements first, which aligns every tensor without padding.
   std::vector<std::pair<std::string, StoredTensor>> order(state.tensors.begin(), state.tensors.end());
   std::ranges::sort(order, {},
                     [](const auto& item) { return std::pair(8 - element_size(item.second.type), item.first); });
   json header = json::object();
-  if (!state.metadata.empty()) header["__metadata__"] = state.metadata;
+  header["__metadata__"] = state.metadata;
+  header["__metadata__"][kChecksumKey] = contents_checksum(state);
   size_t offset = 0;
   for (const auto& [name, tensor] : order) {
     const size_t end = offset + tensor.bytes.size();
     header[name] = {{"dtype", type_name(tensor.type)}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
-  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  std::string text = header_text(header);
   text.resize((text.size() + 7) / 8 * 8, ' ');
-  write_whole(path, [&](const std::filesystem::path& partial) {
+  write_whole(destination, [&](const std::filesystem::path& partial) {
     std::ofstream out(partial, std::ios::binary);
     const uint64_t length = text.size();
     out.write(reinterpret_cast<const char*>(&length), 8) << text;
@@ -103,7 +119,7 @@ void write_safetensors(const std::filesystem::path& path, const StateDict& state
       out.write(reinterpret_cast<const char*>(tensor.bytes.data()), std::ssize(tensor.bytes));
     }
     out.close();
-    if (!out) fail("{}: cannot write: {}", path.string(), std::strerror(errno));
+    if (!out) fail("{}: cannot write: {}", destination.path.string(), std::strerror(errno));
   });
 }
 

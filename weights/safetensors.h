@@ -3,13 +3,14 @@
 #include <filesystem>
 
 #include "milgrad/weights/state_dict.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
-// Maps the file: tensors are read when they are used.
+// Maps the file. One that milgrad wrote has a checksum, which is verified; other tensors are read when they are used.
 StateDict read_safetensors(const std::filesystem::path& path);
 
 // Whole or absent. Equal state dicts give equal bytes.
-void write_safetensors(const std::filesystem::path& path, const StateDict& state);
+void write_safetensors(const Destination& destination, const StateDict& state);
 
 }  // namespace milgrad

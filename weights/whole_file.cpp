@@ -40,7 +40,8 @@ struct PartialFile {
 
 }  // namespace
 
-void write_whole(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+void write_whole(const Destination& destination, const std::function<void(const fs::path&)>& write) {
+  const fs::path& path = destination.path;
   std::error_code error;
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   require(!error, "{}: cannot create its folder: {}", path.string(), error.message());
@@ -52,6 +53,7 @@ void write_whole(const fs::path& path, const std::function<void(const fs::path&)
     const int problem = file >= 0 && fsync(file) == 0 ? 0 : errno;
     if (file >= 0) close(file);
     require(problem == 0, "{}: cannot write: {}", path.string(), std::strerror(problem));
+    if (destination.approve) destination.approve(partial);
     fs::rename(partial, path, error);
     require(!error, "{}: cannot write: {}", path.string(), error.message());
   } catch (...) {
@@ -60,13 +62,22 @@ void write_whole(const fs::path& path, const std::function<void(const fs::path&)
   }
 }
 
-void write_whole(const fs::path& path, std::string_view content) {
-  write_whole(path, [&](const fs::path& partial) {
+void write_whole(const Destination& destination, std::string_view content) {
+  write_whole(destination, [&](const fs::path& partial) {
     std::ofstream out(partial, std::ios::binary);
     out << content;
     out.close();
-    if (!out) fail("{}: cannot write: {}", path.string(), std::strerror(errno));
+    if (!out) fail("{}: cannot write: {}", destination.path.string(), std::strerror(errno));
   });
+}
+
+std::string file_start(const fs::path& path) {
+  constexpr size_t kBytes = 4096;
+  std::error_code unreadable;
+  if (!is_regular_file(path, unreadable)) return "";
+  std::string start(kBytes, '\0');
+  start.resize(std::ifstream(path, std::ios::binary).read(start.data(), kBytes).gcount());
+  return start;
 }
 
 std::string read_whole(const fs::path& path, uintmax_t max_bytes) {

@@ -38,14 +38,13 @@ std::string ZipReader::read(const std::string& name, uint64_t max_bytes) const {
 
 bool starts_as_zip(std::string_view bytes) { return bytes.starts_with("PK\x03\x04"); }
 
-void write_zip(const std::filesystem::path& path,
-               const std::vector<std::pair<std::string, std::string_view>>& entries) {
+void write_zip(const Destination& destination, const std::vector<std::pair<std::string, std::string_view>>& entries) {
   // Made in memory, since on disk libzip uses a temporary file of its own, which a kill would leave behind.
   const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
                                                                       zip_source_free);
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
                                                    zip_discard);
-  const auto check = [&](bool done) { require(done, "{}: cannot write: out of memory", path.string()); };
+  const auto check = [&](bool done) { require(done, "{}: cannot write: out of memory", destination.path.string()); };
   check(archive != nullptr);
   zip_source_keep(memory.get());  // The archive has taken the first reference.
   constexpr uint16_t kFirstDosDate = 1 << 5 | 1;
@@ -62,7 +61,7 @@ void write_zip(const std::filesystem::path& path,
   check(zip_source_stat(memory.get(), &made) == 0 && zip_source_open(memory.get()) == 0);
   std::string content(made.size, '\0');
   check(zip_source_read(memory.get(), content.data(), content.size()) == std::ssize(content));
-  write_whole(path, content);
+  write_whole(destination, content);
 }
 
 }  // namespace milgrad

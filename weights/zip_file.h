@@ -10,6 +10,8 @@
 
 struct zip;
 
+#include "milgrad/weights/whole_file.h"
+
 namespace milgrad {
 
 class ZipReader {
@@ -29,6 +31,6 @@ class ZipReader {
 bool starts_as_zip(std::string_view bytes);
 
 // Stores (name, bytes) entries in order, without compression. Whole or absent; equal entries give equal bytes.
-void write_zip(const std::filesystem::path& path, const std::vector<std::pair<std::string, std::string_view>>& entries);
+void write_zip(const Destination& destination, const std::vector<std::pair<std::string, std::string_view>>& entries);
 
 }  // namespace milgrad

@@ -8,4 +8,4 @@
 #SBATCH --time=04:00:00
 #SBATCH --requeue
 #SBATCH --open-mode=append
-exec milgrad extract "$@"
+exec milgrad extract "$@" --shard slurm

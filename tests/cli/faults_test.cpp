@@ -13,11 +13,12 @@ namespace {
 
 class Faults : public JobTest {
  protected:
-  // Each file's digest, by its name. status.csv has timings.
+  // Each file's digest, by its name. status.csv has timings, and the ledger holds every attempt.
   Settings files_in(const std::string& folder) const {
     Settings files;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(here_ / folder)) {
-      if (entry.is_regular_file() && entry.path().filename() != "status.csv")
+      const std::string name = entry.path().filename();
+      if (entry.is_regular_file() && name != "status.csv" && name != Ledger::kFileName)
         files[entry.path().lexically_relative(here_ / folder)] = digest(content_of(entry));
     }
     return files;
@@ -120,7 +121,7 @@ TEST_F(Faults, PredictKeepsTheSlidesThatItHasScored) {
 }
 
 TEST_F(Faults, ASecondJobInAFolderIsRefused) {
-  const FolderLock first(here_ / "out");
+  const OutputFolder first(here_ / "out", "train");
   for (const std::string& command : {kExtractTwo, kTrainBriefly + " --overwrite", kPredictTwo})
     EXPECT_TRUE(ends(1, command + " --out out", "out: another milgrad is writing here"));
   EXPECT_THAT(files_in("out"), testing::ElementsAre(testing::Key(".lock")));
@@ -128,6 +129,7 @@ TEST_F(Faults, ASecondJobInAFolderIsRefused) {
 
 TEST_F(Faults, PartsOfOneJobShareAFolder) {
   const Settings settings = {{"--seed", "1"}};
+  create_directory(here_ / "out");
   const FolderLock first(here_ / "out", settings, {1, 2}), second(here_ / "out", settings, {3});
   EXPECT_FAILS(FolderLock(here_ / "out", settings, {4, 2}), "wait for it");
   EXPECT_FAILS(FolderLock(here_ / "out", settings), "wait for it");

@@ -39,9 +39,8 @@ struct MarkedSlide {
     }
     const ModelInfo model{.classes = {"normal", "tumor"}};
     const Monitor quiet;
-    MapWriter({.annotations = folder / "outlines"}, {}, model, quiet).write(folder / "marked", "marked", scores, [&] {
-      write_tile_outputs(folder / "marked", scores, model);
-    });
+    MapWriter({.annotations = folder / "outlines"}, {}, model, quiet)
+        .write(OutputFolder(folder, "predict"), "marked", scores);
   }
 
   Point marker;

@@ -73,9 +73,10 @@ TEST_F(ProgramTest, RegionsKeepTheirHolesAndOverlappingTilesAreAveraged) {
   }
   const ModelInfo model{.classes = {"normal", "tumor"}};
   const Monitor quiet;
-  MapWriter({}, {}, model, quiet).write(here_.path(), "ring", scores);
+  MapWriter({}, {}, model, quiet).write(OutputFolder(here_.path(), "predict"), "ring", scores);
   // Of 7 x 7 cells, the middle one has a mean of 0, its 4 neighbours 0.4, and the 4 diagonal ones 0.6.
-  for (const char* file : {"regions.geojson", "regions.xml"}) EXPECT_EQ(read_region(here_ / file).area(), 44e4) << file;
+  for (const char* file : {"regions.geojson", "regions.xml"})
+    EXPECT_EQ(read_region(here_ / "ring" / file).area(), 44e4) << file;
 }
 
 TEST(Html, TextStaysTextAndBytesSurvive) {

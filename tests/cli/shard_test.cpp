@@ -1,5 +1,6 @@
 #include "milgrad/tools/cohort/shard.h"
 
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "milgrad/tests/cli/program.h"

@@ -20,8 +20,9 @@ namespace {
 namespace fs = std::filesystem;
 
 FeatureHeader full_header(int64_t tiles) {
-  return {tiles,      5,    {"resnet50", "abc", 0.5, 256}, CoordinateUnit::kPixels, 506.9, 0, 9000, 7000, 0.2525, 3, 4,
-          "/a/µ.svs", "v=1"};
+  return {
+      tiles,      5,    {"resnet50", "abc", 0.5, 256, 224}, CoordinateUnit::kPixels, 506.9, 0, 9000, 7000, 0.2525, 3, 4,
+      "/a/µ.svs", "v=1"};
 }
 
 std::vector<float> counting_values(int64_t count) {

@@ -92,7 +92,7 @@ TEST_F(Labels, TcgaIdsMatchWithoutTheirUuidUnlessAmbiguous) {
   const std::string second = slide + ".23d1a0d9-78cd-4cfc-b670-34a79ebe52ee";
   const auto table = [](const std::string& id) { return fmt::format("slide_id,label\n{},a\n", id); };
   EXPECT_THAT(read(table(slide), {first}).slides,
-              ElementsAre(testing::FieldsAre(testing::_, "TCGA-A6-2671", "A6", 0, Subset::kTrain)));
+              ElementsAre(testing::FieldsAre(testing::_, "TCGA-A6-2671", "A6", 0, Subset::kTrain, true)));
   EXPECT_EQ(read(table(first), {slide}).slides.size(), 1);
   EXPECT_EQ(read(table(first), {first, second}).slides.size(), 1);
   EXPECT_EQ(read("PATIENT,label\nTCGA-A6-2671,a\n", {first, second}).slides.size(), 2);

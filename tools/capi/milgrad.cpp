@@ -79,6 +79,7 @@ class OwningResult : public milgrad_result {
     tile_probability = data_or_null(scores_.tile_probability);
     corners = data_or_null(corners_);
     tile_extent = scores_.layout.extent;
+    unchecked = data_or_null(scores_.unchecked);
   }
 
  private:

@@ -57,6 +57,7 @@ typedef struct milgrad_result {
   const float* tile_probability;  // [tiles, classes]
   const int64_t* corners;         // [tiles, 2]: the top left, as x and y in level-0 pixels.
   double tile_extent;             // A tile's side in level-0 pixels.
+  const char* unchecked;          // What could not be checked about the input, such as its encoder. Null if all was.
 } milgrad_result;
 
 // Null is allowed.

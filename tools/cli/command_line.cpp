@@ -10,6 +10,21 @@
 namespace milgrad {
 namespace {
 
+// CLI11 would read 010 as octal.
+std::string without_leading_zeros(std::string number) {
+  const size_t first = number.find_first_not_of("+- ");
+  while (first != number.npos && number[first] == '0' &&
+         std::isdigit(static_cast<unsigned char>(number[first + 1])) != 0)
+    number.erase(first, 1);
+  return number;
+}
+
+bool takes_whole_numbers(const CommandLine::Target& target) {
+  return std::holds_alternative<int*>(target) || std::holds_alternative<int64_t*>(target) ||
+         std::holds_alternative<uint64_t*>(target) || std::holds_alternative<std::optional<int>*>(target) ||
+         std::holds_alternative<std::vector<int>*>(target);
+}
+
 template <class T>
 CLI::Option* bind_option(CLI::App& app, const std::string& name, T* target, const std::string& help) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -61,6 +76,7 @@ void CommandLine::parse(const std::string& example) {
     bound.push_back(
         std::visit([&](auto* target) { return bind_option(app, option.name, target, option.help); }, option.target));
     bound.back()->required(option.required)->group(option.heading);
+    if (takes_whole_numbers(option.target)) bound.back()->transform(without_leading_zeros);
   }
   app.set_config("--config", "", "A file of options, a line each: tile-size = 224")->group(heading_);
   app.allow_config_extras(false);
@@ -75,7 +91,7 @@ void CommandLine::parse(const std::string& example) {
   for (size_t i = 0; i < options_.size(); ++i) options_[i].given = bound[i]->count() > 0;
   if (threads && (*threads < 1 || *threads > 1024)) fail<UsageError>("--threads must be from 1 to 1024");
   set_cpu_threads(threads.value_or(job_cpus()));
-  if (is_directory(trace_)) fail<UsageError>("--trace takes a file, and {} is a folder", trace_.string());
+  if (!trace_.empty()) check_trace_path(trace_);
   if (profile_ || !trace_.empty()) profiler::start();
 }
 
@@ -84,7 +100,7 @@ void CommandLine::report_profile(const Monitor& monitor) const {
   const profiler::Profile profile = profiler::stop();
   std::fflush(stdout);
   if (profile_) monitor.note("\n" + profile_report(profile));
-  if (!trace_.empty()) write_whole(trace_, trace_json(profile));
+  if (!trace_.empty()) write_trace(trace_, profile);
 }
 
 void CommandLine::refuse_group(const std::string& heading, const std::string& why) const {

@@ -12,15 +12,16 @@ namespace milgrad {
 namespace {
 
 // The only place where other weights stand in for those that can't be had.
-EncoderOptions demo_encoder(const std::filesystem::path& folder, const Monitor& monitor) {
+EncoderOptions demo_encoder(const OutputFolder& folder, const Monitor& monitor) {
   EncoderOptions imagenet{"resnet50", "timm/resnet50.a1_in1k"};
   try {
     load_weights(imagenet.weights, monitor.downloading());
     return imagenet;
   } catch (const Error& error) {
     monitor.note(fmt::format("no ImageNet weights, so the demo goes on with an UNTRAINED encoder: {}", error.what()));
-    write_safetensors(folder / "untrained.safetensors", Encoder::seeded_weights("resnet18", 1));
-    return {"resnet18", folder / "untrained.safetensors"};
+    const Destination untrained = folder.file("untrained.safetensors");
+    if (!exists(untrained.path)) write_safetensors(untrained, Encoder::seeded_weights("resnet18", 1));
+    return {"resnet18", untrained.path};
   }
 }
 
@@ -33,15 +34,22 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
   const std::filesystem::path data = folder / "cohort";
 
   monitor.note("1/4 generating 30 annotated slides");
+  const OutputFolder owner(folder, "demo");
+  const auto cohort_file = [&](const std::string& name) { return owner.file("cohort/" + name); };
   if (!exists(data / "labels.csv"))
-    write_synthetic_cohort(data, {.slides = 30, .test_slides = 10, .min_tiles = 40, .max_tiles = 70});
-  const EncoderOptions encoder = demo_encoder(folder, monitor);
+    write_synthetic_cohort(cohort_file, {.slides = 30, .test_slides = 10, .min_tiles = 40, .max_tiles = 70});
+  const EncoderOptions encoder = demo_encoder(owner, monitor);
   const bool untrained = encoder.name != "resnet50";
   const std::filesystem::path out = folder / (untrained ? "untrained" : "imagenet");
 
   monitor.note("2/4 milgrad extract");
-  int failures = extract_features({{data / "slides"}, out / "features", encoder, {}, line.compute(), true}, monitor);
-  write_contact_sheet(out / "features");
+  int failures = extract_features({.slides = {data / "slides"},
+                                   .out = out / "features",
+                                   .encoder = encoder,
+                                   .compute = line.compute(),
+                                   .overwrite = true,
+                                   .when_whole = write_contact_sheet},
+                                  monitor);
 
   monitor.note("3/4 milgrad train");
   const MetricsFile metrics =

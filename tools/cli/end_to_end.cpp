@@ -21,7 +21,8 @@ struct Interrupted : std::exception {
 
 void add_tile_folder_options(CommandLine& line, TileInputs& inputs) {
   line.option("--tiles", &inputs.tiles, "A folder of PNG or JPEG tiles, to train from pixels");
-  line.option("--slides", &inputs.slides, "A folder of slides, to train from pixels");
+  line.option("--slides", &inputs.slides,
+              "A folder of slides, to train from pixels. Beside --features: their slides, for their bounds and scale");
 }
 
 void add_tile_run_options(CommandLine& line, TileInputs& inputs, TileRunOptions& tiles) {

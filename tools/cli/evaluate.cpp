@@ -1,7 +1,7 @@
+#include "milgrad/tools/report/evaluate.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
-#include "milgrad/tools/report/predict.h"
 
 namespace milgrad {
 

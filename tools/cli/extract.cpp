@@ -18,8 +18,8 @@ int extract_command(CommandLine& line, const Monitor& monitor) {
   line.option("--patches", &options.cutting.patches, "CLAM's or TRIDENT's patch files: cut the tiles that they list");
   line.parse("milgrad extract slides --out features --mpp 0.5 --tile-size 256");
   options.compute = line.compute();
-  options.shard = Shard::choose(shard, options.slides);
-  options.when_whole = [&] { write_contact_sheet(options.out); };
+  options.shard = Shard::choose(shard);
+  options.when_whole = write_contact_sheet;
   return extract_features(options, monitor) == 0 ? 0 : 1;
 }
 

@@ -16,9 +16,14 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   std::string shard;
   add_shard_option(line, shard);
   add_coordinates_option(line, options.predictor.cutting.scale);
+  line.group("Patients, for a model that reads pixels");
+  line.option("--slide-table", &options.predictor.patients.slide_table,
+              "Each slide's patient: their slides are scored together");
+  add_id_column_options(line, options.predictor.patients);
   line.group("Pages");
   line.option("--annotations", &options.maps.annotations, "A folder of outlines to show on the slides");
-  line.option("--slides", &options.maps.slides, "The folder of the feature files' slides, if they don't name it");
+  line.option("--slides", &options.predictor.cutting.scale.slides,
+              "The folder of the feature files' slides, if they don't name it");
   line.option("--overlap", &options.maps.overlap, "2 or 4: finer maps, from 4 or 16 times as many tiles");
   line.option("--page-pixels", &options.maps.page_pixels, "The most along the slide's picture: 4096 zooms in further");
   line.group("Slides");
@@ -26,7 +31,7 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   add_cutting_options(line, options.predictor.cutting);
   line.parse("milgrad predict new-slides --model run/model.safetensors --out predictions");
   options.predictor.compute = line.compute();
-  options.shard = Shard::choose(shard, options.inputs);
+  options.shard = Shard::choose(shard);
   return predict_to_folder(options, monitor) == 0 ? 0 : 1;
 }
 

@@ -8,6 +8,8 @@ void add_encoder_options(CommandLine& line, EncoderOptions& options) {
   line.option("--encoder", &options.name,
               "resnet50, resnet18, uni, virchow2... or a hub name [the model's, else resnet50]");
   line.option("--weights", &options.weights, "A hub name, file or folder [the model's, else the encoder's own]");
+  line.option("--input-size", &options.input_size,
+              "Resize a ResNet's tiles to this: CLAM and TRIDENT use 224 [the model's, else the tiles' own]");
 }
 
 void add_tiling_options(CommandLine& line, TilingOptions& options) {
@@ -37,19 +39,32 @@ void add_cutting_options(CommandLine& line, CuttingOptions& options) {
 }
 
 void add_shard_option(CommandLine& line, std::string& shard) {
-  line.option("--shard", &shard, "I/N: do part I, from 0, of the cohort [in a Slurm array, the task's]");
+  line.option("--shard", &shard, "I/N: do part I, from 0, of the cohort. slurm: this array task's part");
 }
 
 void add_annotation_options(CommandLine& line, AnnotationOptions& options) {
   line.option("--annotations", &options.folder, "A folder of tumour outlines: ASAP, ImageScope or QuPath");
   add_group_option(line, options.groups);
   line.option("--partly-annotated", &options.partly_annotated, "A file of slide ids whose outlines are not to be used");
+  line.option("--zero-bounds", &options.zero_bounds,
+              "For QuPath's outlines on another tool's features: the slides' bounds start at 0,0");
+}
+
+void add_id_column_options(CommandLine& line, LabelOptions& options) {
+  line.option("--slide-column", &options.slide_column, "The slides' column [slide_id, filename...]");
+  line.option("--patient-column", &options.patient_column,
+              "The patients' column, or none [case_id, patient, subject_id...]");
 }
 
 void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping) {
   line.group("Labels");
   line.option("--labels", &options.table, "CSV, TSV or xlsx: slide_id, label, and perhaps case_id, site and split");
   line.option("--label-column", &options.column, "The labels' column [label]");
+  add_id_column_options(line, options);
+  line.option("--split-column", &options.split_column, "The column of train, val and test, or none [split, set...]");
+  line.option("--site-column", &options.site_column, "The sites' column, or none [site, hospital...]");
+  line.option("--sheet", &options.sheet, "The sheet of a workbook [the first that has the columns]");
+  line.option("--site-map", &options.site_map, "A table of each site's hospital, such as TCGA-CDR's workbook");
   line.option("--map", &mapping, "LABEL=CLASS renames or merges; LABEL= leaves out; * is every other label");
   line.option("--slide-table", &options.slide_table, "Each slide's patient, if --labels has a row a patient");
   line.option("--split-file", &options.split_file, "CLAM's splits_N.csv or splits_N_bool.csv");
@@ -66,7 +81,7 @@ void finish_label_options(LabelOptions& options, const std::vector<std::string>&
 void add_training_options(CommandLine& line, TrainOptions& options) {
   line.group("Training");
   line.required("--out", &options.out, "The folder to write. The same command again resumes in it");
-  line.option("--overwrite", &options.overwrite, "Discard the work that is there");
+  line.option("--overwrite", &options.overwrite, "Replace the run that is there, once the new one is whole");
   line.option("--positive", &options.positive, "The positive one of two classes");
   line.option("--folds", &options.folds, "1 is a single split that validates on a fifth");
   line.option("--site-folds", &options.site_folds, "Keep each site within one fold");

@@ -16,6 +16,8 @@ void add_cutting_options(CommandLine& line, CuttingOptions& options);
 void add_shard_option(CommandLine& line, std::string& shard);
 void add_annotation_options(CommandLine& line, AnnotationOptions& options);
 
+void add_id_column_options(CommandLine& line, LabelOptions& options);
+
 // After parsing, finish_label_options() turns the text of --map into LabelOptions::classes.
 void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping);
 void finish_label_options(LabelOptions& options, const std::vector<std::string>& mapping);

@@ -12,6 +12,7 @@ int mixed_table_command(CommandLine& line, const Monitor& monitor) {
   int seeds = 1;
   bool more = false;
   line.required("--features", &clam.features, "A folder of feature files");
+  line.option("--slides", &clam.scale.slides, "The slides of another tool's features, for their bounds and scale");
   line.option("--seeds", &seeds, "Repeat each row with this many seeds, from --seed on");
   line.option("--more-rows", &more, "Add phase 1 alone and MS-CLAM");
   add_annotation_options(line, clam.annotations);

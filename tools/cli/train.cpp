@@ -36,6 +36,7 @@ int train_command(CommandLine& line, const Monitor& monitor) {
   line.parse("milgrad train --features features --labels labels.csv --annotations annotations --out run");
   finish_label_options(options.labels, mapping);
   options.compute = line.compute();
+  if (!clam.features.empty()) clam.scale.slides = std::exchange(inputs.slides, {});
   if (int{clam.features.empty()} + int{inputs.tiles.empty()} + int{inputs.slides.empty()} != 2)
     fail<UsageError>("give one of --features, --tiles and --slides");
   std::optional<MetricsFile> metrics;

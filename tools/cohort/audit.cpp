@@ -3,6 +3,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/models/ranking.h"
+#include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/cohort/splits.h"
 
 namespace milgrad {
@@ -87,8 +88,8 @@ std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const i
     if (by_site >= kShortcutAuc && beats_shuffled_labels(patients, c, by_site)) {
       warnings.push_back(
           fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; keep sites "
-                      "together in the folds",
-                      cohort.classes[c], by_site));
+                      "together in the folds with --site-folds{}",
+                      cohort.classes[c], by_site, each_site_has_one_class(cohort) ? " and --site-map" : ""));
     }
   }
   return warnings;

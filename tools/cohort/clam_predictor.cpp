@@ -14,6 +14,8 @@ ClamPredictor::ClamPredictor(const Model& model, PredictorOptions options, const
       monitor_(monitor),
       scales_(options_.cutting.scale),
       compute_(options_.compute, Work::kHead, monitor) {
+  if (!options_.patients.slide_table.empty())
+    fail<UsageError>("--slide-table is for a model that reads pixels; this one scores each slide by itself");
   for (int member = 0; member < model.members(); ++member) {
     const ClamConfig& config =
         members_.emplace_back(Clam::load(compute_.device(), model.weights, Model::member_prefix(member))).config();
@@ -38,9 +40,14 @@ SlideScores ClamPredictor::score(const Tensor& bag, int member) const {
   BagScores scores = members_.at(member).score(bag);
   require(std::ranges::all_of(scores.probabilities, [](double p) { return std::isfinite(p); }),
           "the features are too large for the model: its output is not finite");
-  if (!info_.tile_head) scores.tile_probability.clear();
-  return {std::move(scores.probabilities), bag.dim(0), std::move(scores.attention), std::move(scores.evidence),
-          std::move(scores.tile_probability)};
+  const bool learnt = info_.gives_tile_probabilities() || options_.any_tile_head;
+  if (!learnt) scores.tile_probability.clear();
+  return {.probabilities = std::move(scores.probabilities),
+          .tiles = bag.dim(0),
+          .attention = std::move(scores.attention),
+          .evidence = std::move(scores.evidence),
+          .tile_probability = std::move(scores.tile_probability),
+          .learnt_from_outlines = learnt};
 }
 
 SlideScores ClamPredictor::score(const Tensor& bag) const {
@@ -49,22 +56,23 @@ SlideScores ClamPredictor::score(const Tensor& bag) const {
   return mean_scores(scores);
 }
 
-void ClamPredictor::note_once(const std::string& line) {
-  if (noted_.insert(line).second) monitor_.note(line);
-}
-
-void ClamPredictor::check(const FeatureHeader& header, const std::string& source) {
+std::string ClamPredictor::check(const FeatureHeader& header, const std::string& source) const {
   require(header.tiles > 0, "{}: has no tissue tiles", source);
   const std::optional<std::string> unchecked = check_identity(info_.identity, header.identity, source);
   require(header.width == members_[0].config().inputs, "{}: has {} features a tile, and the model takes {}", source,
           header.width, members_[0].config().inputs);
-  if (unchecked) note_once(*unchecked);
+  const int input_size = header.identity.input_size;
+  const int stated_size = options_.encoder.input_size.value_or(input_size);
+  require(input_size == 0 || input_size == stated_size, "{}: its features were made with input size {} instead of {}",
+          source, input_size, stated_size);
+  return unchecked.value_or("");
 }
 
 SlideScores ClamPredictor::score_file(const InputFile& input) {
   const FeatureHeader header = read_feature_header(input.path);
-  check(header, input.path);
+  const std::string unchecked = check(header, input.path);
   SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) { read_features(input.path, out); }));
+  scores.unchecked = unchecked;
   try {
     scores.layout = scales_.read_layout(input, header);
   } catch (const Error& error) {
@@ -81,9 +89,9 @@ SlideEncoder& ClamPredictor::slide_encoder() {
         "the model doesn't say how its features were made; to predict from slides, state --encoder, "
         "--weights, --tile-size, and --mpp or --level");
   }
+  require_input_size(options_.encoder);
   if (!encoder_) encoder_.emplace(options_.encoder, *tiling.size, options_.compute, monitor_);
-  check_identity(info_.identity, {encoder_->options().name, encoder_->weights_hash(), 0, *tiling.size},
-                 "cannot use this encoder for the model");
+  check_identity(info_.identity, encoder_->identity(), "cannot use this encoder for the model");
   return *encoder_;
 }
 
@@ -91,16 +99,21 @@ SlideScores ClamPredictor::score_tiles(std::span<const uint8_t> rgb, int size) {
   SlideEncoder& encoder = slide_encoder();
   expect_tile_size(size, *options_.cutting.tiling.size);
   const int64_t tiles = std::ssize(rgb) / (int64_t{3} * size * size);
-  check({.tiles = tiles, .width = encoder.width()}, "the encoder");
-  return score(make_bag(tiles, [&](std::span<float> out) { encoder.encode(rgb, out); }));
+  const std::string unchecked =
+      check({.tiles = tiles, .width = encoder.width(), .identity = encoder.identity()}, "the encoder");
+  SlideScores scores = score(make_bag(tiles, [&](std::span<float> out) { encoder.encode(rgb, out); }));
+  scores.unchecked = unchecked;
+  return scores;
 }
 
 SlideScores ClamPredictor::score_features(std::span<const float> features, int64_t width) {
   const int64_t inputs = members_[0].config().inputs, bad = first_non_finite(features);
   if (width != inputs) fail<UsageError>("there are {} features a tile, and the model takes {}", width, inputs);
   if (bad >= 0) fail<UsageError>("the features of tile {} are not all finite", bad / width);
-  return score(
-      make_bag(std::ssize(features) / width, [&](std::span<float> out) { std::ranges::copy(features, out.begin()); }));
+  const int64_t tiles = std::ssize(features) / width;
+  SlideScores scores = score(make_bag(tiles, [&](std::span<float> out) { std::ranges::copy(features, out.begin()); }));
+  scores.unchecked = check({.tiles = tiles, .width = width}, "the features");
+  return scores;
 }
 
 void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
@@ -108,11 +121,12 @@ void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const P
   SlideEncoder& encoder = slide_encoder();
   const auto consume = [&](size_t i, const CutSlide& cut, const auto& produce) {
     const FeatureHeader header = encoder.header(cut);
-    check(header, slides[i].path);
+    const std::string unchecked = check(header, slides[i].path);
     SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) {
       produce([next = out.begin()](auto features, auto) mutable { next = std::ranges::copy(features, next).out; });
     }));
     scores.layout = TileLayout::of(header, cut.tiles);
+    scores.unchecked = unchecked;
     sink.scored(slides[i].id, scores);
   };
   encoder.run(slides, {[&](size_t i) { return cutter.cut(slides[i]); }, consume,
@@ -128,7 +142,8 @@ void ClamPredictor::predict(const std::vector<std::filesystem::path>& files_or_f
   std::erase_if(slides, sink.recall);
   if (!slides.empty()) predict_slides(slides, sink);
   if (files.empty()) return;
-  if (options_.compute.device == "auto") note_once("device: CPU (fp32): a MIL head is too small to start a GPU for");
+  if (options_.compute.device == "auto")
+    monitor_.note("device: CPU (fp32): a MIL head is too small to start a GPU for");
   for (int64_t done = 0; const InputFile& input : files) {
     monitor_.progress({"predict", 1.0 * done / files.size(), done, "slides"});
     try {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "milgrad/models/clam.h"
 #include "milgrad/tools/cohort/predictor.h"
 
@@ -23,8 +21,8 @@ class ClamPredictor : public Predictor {
   SlideScores score(const Tensor& bag) const;  // By the ensemble.
 
  private:
-  void check(const FeatureHeader& header, const std::string& source);
-  void note_once(const std::string& line);
+  // Returns what could not be checked.
+  std::string check(const FeatureHeader& header, const std::string& source) const;
   SlideEncoder& slide_encoder();
   SlideScores score_file(const InputFile& input);
   void predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink);
@@ -36,7 +34,6 @@ class ClamPredictor : public Predictor {
   Compute compute_;
   std::vector<Clam> members_;
   std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
-  std::set<std::string> noted_;
 };
 
 }  // namespace milgrad

@@ -9,21 +9,11 @@ namespace milgrad {
 namespace {
 
 bool is_known_pair(const std::string& negative, const std::string& positive) {
-  static const std::set<std::string> pairs = {"0/1",
-                                              "false/true",
-                                              "no/yes",
-                                              "negative/positive",
-                                              "neg/pos",
-                                              "normal/tumor",
-                                              "normal/tumour",
-                                              "benign/malignant",
-                                              "normal_tissue/tumor_tissue",
-                                              "mss/msi",
-                                              "mss/msi-h",
-                                              "mss/msih",
-                                              "mss/msimut",
-                                              "nonmsih/msih",
-                                              "wt/mut"};
+  static const std::set<std::string> pairs = {
+      "0/1",     "false/true",   "no/yes",        "negative/positive", "neg/pos",
+      "-/+",     "normal/tumor", "normal/tumour", "benign/malignant",  "normal_tissue/tumor_tissue",
+      "mss/msi", "mss/msi-h",    "mss/msih",      "mss/msimut",        "nonmsih/msih",
+      "wt/mut"};
   return pairs.contains(fmt::format("{}/{}", folded(negative), folded(positive)));
 }
 

@@ -3,19 +3,18 @@
 #include <algorithm>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/columns.h"
 #include "milgrad/tools/cohort/label_rows.h"
+#include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
 
 Subset parse_subset(const std::string& text, const std::string& id, const std::filesystem::path& source) {
-  const std::string name = folded(text);
-  if (name == "train" || name == "training") return Subset::kTrain;
-  if (name == "val" || name == "valid" || name == "validation") return Subset::kValidation;
-  require(name == "test" || name == "testing", "{}: the split of {} is '{}', not train, val or test", source.string(),
-          id, text);
-  return Subset::kTest;
+  const std::optional<Subset> subset = subset_named(text);
+  require(subset.has_value(), "{}: the split of {} is '{}', not train, val or test", source.string(), id, text);
+  return *subset;
 }
 
 // Gives every spelling of a name the first one's text.
@@ -38,6 +37,8 @@ class ClassMapping {
     unused_.erase("*");
   }
 
+  bool names(const std::string& label) const { return rules_.contains(folded(label)); }
+
   std::string operator()(const std::string& label) {
     unused_.erase(folded(label));
     auto rule = rules_.find(folded(label));
@@ -53,6 +54,14 @@ class ClassMapping {
   std::map<std::string, std::string> rules_;
   std::map<std::string, std::string> unused_;
 };
+
+// Beside "+" or "++", a "-" is a result and not a blank.
+bool has_plus_labels(const LabelRows& rows) {
+  return std::ranges::any_of(rows.of_input, [](const std::optional<RowFacts>& row) {
+    return row && folded(row->label).ends_with('+') &&
+           folded(row->label).find_first_not_of("+123") == std::string::npos;
+  });
+}
 
 // A mistyped label shows up as an extra class of one slide.
 void note_stray_classes(Cohort& cohort) {
@@ -72,6 +81,7 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
   const LabelRows rows = match_label_rows(options, inputs);
   Cohort cohort;
   ClassMapping class_of(options.classes);
+  const bool minus_is_label = has_plus_labels(rows);
   Spellings classes;
   Spellings patients;
   Spellings sites;
@@ -79,9 +89,11 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
   for (size_t i = 0; i < inputs.size(); ++i) {
     const InputFile& input = inputs[i];
     const std::optional<RowFacts>& row = rows.of_input[i];
-    const std::string name = row && !row->label.empty() ? classes(class_of(row->label)) : "";
+    const bool labelled = row && (!stands_for_blank(row->label) || class_of.names(row->label) ||
+                                  (minus_is_label && folded(row->label) == "-"));
+    const std::string name = labelled ? classes(class_of(row->label)) : "";
     const char* problem = !row                                   ? "in no row"
-                          : row->label.empty()                   ? "with a blank label"
+                          : !labelled                            ? "with a blank label"
                           : name.empty()                         ? "whose label is mapped to no class"
                           : rows.has_split && row->split.empty() ? "in no split"
                                                                  : nullptr;
@@ -94,12 +106,14 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
     require(cohort.classes.size() <= kMaxClasses, "{}: over the limit of {} classes", options.table.string(),
             kMaxClasses);
     const std::string barcode = tcga_patient(input.id);
-    cohort.slides.push_back({input,
-                             patients(!row->patient.empty() ? row->patient
-                                      : !barcode.empty()    ? barcode
-                                                            : input.id),
-                             sites(row->site.empty() && !barcode.empty() ? barcode.substr(5, 2) : row->site), label,
-                             row->split.empty() ? Subset::kTrain : parse_subset(row->split, input.id, options.table)});
+    const std::string& patient = row->patient.empty() ? barcode : row->patient;
+    cohort.slides.push_back(
+        {.input = input,
+         .patient = patients(patient.empty() ? input.id : patient),
+         .site = sites(row->site.empty() && !barcode.empty() ? barcode.substr(5, 2) : row->site),
+         .label = label,
+         .subset = row->split.empty() ? Subset::kTrain : parse_subset(row->split, input.id, options.table),
+         .patient_known = !patient.empty()});
   }
   for (const auto& [problem, ids] : left_out) {
     cohort.notes.push_back(
@@ -109,10 +123,15 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
   require(!cohort.slides.empty(), "no input has a label. {}", listed(cohort.notes));
   class_of.add_notes(cohort.notes);
   note_stray_classes(cohort);
+  if (!options.site_map.empty()) merge_sites(cohort, options.site_map);
   std::vector<std::string> sorted = cohort.classes;
   std::ranges::sort(sorted, {}, folded);
   use_classes(cohort, sorted);
   return cohort;
+}
+
+int count_unknown_patients(const Cohort& cohort) {
+  return std::ranges::count(cohort.slides, false, &LabelledSlide::patient_known);
 }
 
 }  // namespace milgrad

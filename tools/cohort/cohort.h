@@ -17,6 +17,7 @@ struct LabelledSlide {
   std::string site;     // From the table, else from a TCGA barcode, else empty.
   int label = 0;        // An index into Cohort::classes.
   Subset subset = Subset::kTrain;
+  bool patient_known = true;  // False if `patient` is only the slide's id.
 };
 
 struct Cohort {
@@ -32,10 +33,16 @@ struct LabelOptions {
   std::filesystem::path split_file;   // Optional: CLAM's splits_N.csv or splits_N_bool.csv.
   // Optional: the class of each label. "*" stands for the labels not named, and an empty class leaves slides out.
   std::map<std::string, std::string> classes;
+  // Optional: columns that have none of the usual names. "none" says that there is no such column.
+  std::string slide_column, patient_column, split_column, site_column;
+  std::string sheet;               // Optional: of `table`.
+  std::filesystem::path site_map;  // Optional: the hospital of each site.
 };
 
 // Gives each input its label. Inputs without one are left out and listed in the notes. Classes are sorted by name.
 Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs);
+
+int count_unknown_patients(const Cohort& cohort);
 
 // The order in which a model holds `classes`. Of two, the positive one comes second: `positive`, or if that is empty
 // the one of a well-known pair. Throws UsageError if it can't tell.

@@ -8,6 +8,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/sheet.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
@@ -119,7 +120,7 @@ void CsvWriter::start_cell() {
 
 CsvWriter& CsvWriter::text(std::string_view cell) {
   start_cell();
-  const std::string guarded = fmt::format("{}{}", looks_like_formula(cell) ? "'" : "", cell);
+  const std::string guarded = fmt::format("{}{}", looks_like_formula(cell) ? "'" : "", as_utf8(cell));
   if (cell.find_first_of(",;\t\r\n\" ") == cell.npos) {
     content_ += guarded;
     return *this;

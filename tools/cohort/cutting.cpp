@@ -50,7 +50,7 @@ Tiling SlideCutter::tiling_of(const Slide& slide, const std::optional<Patches>& 
   return tiling;
 }
 
-CutSlide SlideCutter::cut(const InputFile& input, const std::filesystem::path& picture) const {
+CutSlide SlideCutter::cut(const InputFile& input, const std::optional<Destination>& picture) const {
   std::optional<profiler::Span> stage(std::in_place, "open slide");
   CutSlide cut{std::make_shared<Slide>(input.path, scales_.of(input.id))};
   const Slide& slide = *cut.slide;
@@ -61,11 +61,14 @@ CutSlide SlideCutter::cut(const InputFile& input, const std::filesystem::path& p
   const Tissue tissue = find_tissue(slide);
   cut.tiles =
       patches ? patches->corners : tissue_tiles(slide, tissue, cut.tiling, kMinTissueCoverage, options_.overlap);
-  if (rois_)
-    cut.tiles = read_region(roi_file(input), roles_, slide.bounds_offset()).tiles_inside(cut.tiles, cut.tiling.extent);
+  if (rois_) {
+    const Region region = read_region(roi_file(input), roles_, slide.bounds_offset());
+    require_on_slide(region, {slide.width(), slide.height()}, roi_file(input));
+    cut.tiles = region.tiles_inside(cut.tiles, cut.tiling.extent);
+  }
 
   stage.emplace("tissue picture");
-  if (!picture.empty()) write_image(picture, tissue_picture(tissue, cut.tiles, cut.tiling.extent));
+  if (picture) write_image(*picture, tissue_picture(tissue, cut.tiles, cut.tiling.extent));
   return cut;
 }
 

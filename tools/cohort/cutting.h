@@ -40,9 +40,10 @@ class SlideCutter {
   explicit SlideCutter(const CuttingOptions& options);
 
   // Also saves the tissue picture, if `picture` is given.
-  CutSlide cut(const InputFile& input, const std::filesystem::path& picture = {}) const;
+  CutSlide cut(const InputFile& input, const std::optional<Destination>& picture = {}) const;
 
   int tile_size() const { return size_; }
+
   // What decides the tiles of every slide, and what else decides those of one.
   Settings settings() const;
   Settings settings(const InputFile& input) const;

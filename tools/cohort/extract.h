@@ -13,7 +13,8 @@ struct ExtractOptions {
   ComputeOptions compute;
   bool overwrite = false;
   Shard shard;
-  std::function<void()> when_whole = [] {};  // Called at the end, if no other shard is still to end.
+  // Called at the end, if no other shard is still to end.
+  std::function<void(const OutputFolder&)> when_whole = [](const OutputFolder&) {};
 };
 
 // Writes <slide>.h5, tissue/<slide>.jpg and status.csv, keeping the feature files that are there already. Refuses a

@@ -5,6 +5,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/feature_folder.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
@@ -33,6 +34,18 @@ ModelInfo origin_of(const FeatureHeader& header, const std::string& source) {
   return origin;
 }
 
+// Files that differ in a region of interest, say, have one identity.
+void refuse_half_overwritten(const FeatureCohort& data) {
+  std::vector<std::string> left;
+  for (size_t i = 0; i < data.headers.size(); ++i) {
+    const std::filesystem::path& path = data.cohort.slides[i].input.path;
+    if (awaits_replacement(data.headers[i], path)) left.push_back(path);
+  }
+  require(left.empty() || left.size() == data.headers.size(),
+          "`extract --overwrite` has replaced the other features, but not these; run it again, or move them ({}): {}",
+          left.size(), listed(left));
+}
+
 }  // namespace
 
 FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels) {
@@ -54,6 +67,7 @@ FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const Lab
   if (!empty.empty())
     cohort.notes.push_back(fmt::format("left out, slides with no tiles ({}): {}", empty.size(), listed(empty)));
 
+  refuse_half_overwritten(result);
   const size_t typical = typical_slide(result.headers);
   const FeatureHeader& expected = result.headers[typical];
   const std::string model_file = cohort.slides[typical].input.path;

@@ -6,6 +6,8 @@
 
 namespace milgrad {
 
+bool is_resnet(const std::string& encoder);
+
 // What makes features comparable. Empty text and 0 stand for unknown.
 struct FeatureIdentity {
   std::string encoder;
@@ -13,7 +15,12 @@ struct FeatureIdentity {
   double mpp = 0;            // The tiles' actual microns per pixel.
   int tile_size = 0;         // In the tiles' own pixels.
 
+  int input_size = 0;  // The side that a ResNet's tiles are resized to. A transformer's weights fix its own.
+
   bool operator==(const FeatureIdentity&) const = default;
+
+  // Fills in an input size that is not recorded, where it follows from who made the features.
+  void infer_input_size();
 
   std::map<std::string, std::string> to_metadata() const;
   static FeatureIdentity from_metadata(const std::map<std::string, std::string>& metadata, const std::string& source);

@@ -3,24 +3,17 @@
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
-namespace {
-
-std::filesystem::path lock_in(const std::filesystem::path& folder) {
-  std::error_code error;
-  create_directories(folder, error);
-  require(!error, "{}: cannot create this folder: {}", folder.string(), error.message());
-  return folder / ".lock";
-}
-
-}  // namespace
 
 // The first bytes stand for the parts. One of those after them stands for the settings.
 FolderLock::FolderLock(const std::filesystem::path& folder, const Settings& settings, const std::vector<int>& parts)
-    : file_(lock_in(folder)) {
+    : file_(folder / ".lock") {
   constexpr int64_t kParts = int64_t{1} << 32;
   bool alone = !parts.empty() || file_.take(0, kParts);
   for (const int part : parts) alone = alone && file_.take(part, 1);
-  require(alone, "{}: another milgrad is writing here; wait for it, or choose another --out", folder.string());
+  require(alone,
+          "{}: another milgrad is writing here; wait for it, choose another --out, or give each task its --shard or "
+          "--only-fold",
+          folder.string());
   const int64_t ours = kParts + 1 + std::stoll(digest(settings_to_json(settings)).substr(0, 12), nullptr, 16);
   file_.take(ours, 1, true);
   require(!file_.others_hold(kParts, ours - kParts) && !file_.others_hold(ours + 1, 0),

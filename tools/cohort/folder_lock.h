@@ -7,7 +7,7 @@
 
 namespace milgrad {
 
-// Creates an output folder and keeps other jobs out of it, or fails at once if one is there. Jobs that take different
+// Keeps other jobs out of an output folder, or fails at once if one is there. Jobs that take different
 // `parts` of the work, such as folds or shards, can share a folder if their `settings` are equal.
 class FolderLock {
  public:

@@ -43,6 +43,7 @@ double read_number_attribute(hid_t object, const char* name, size_t index = 0);
 std::string read_text_attribute(hid_t object, const char* name);
 
 constexpr int kFeatureFormatVersion = 1;
+constexpr const char* kChecksumAttribute = "milgrad_checksum";
 constexpr double kMicronsAtUnitMagnification = 10;  // By convention, 20× is 0.5 µm/px.
 
 }  // namespace milgrad

@@ -12,7 +12,7 @@ namespace milgrad {
 enum class InputKind { kSlide, kFeatures };
 
 struct InputFile {
-  std::string id;  // Unique among the inputs, and safe as one part of an output path.
+  std::string id;  // UTF-8, unique among the inputs, and safe as one part of an output path.
   std::filesystem::path path;
   InputKind kind = InputKind::kSlide;
 };

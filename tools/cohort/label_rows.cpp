@@ -4,37 +4,16 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/columns.h"
 #include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
 
-// The names that a column goes by, the preferred one first.
-struct KnownColumns {
-  ColumnNames slide = {"slide_id", "slide", "slide_name", "filename", "file", "image_id", "image"};
-  ColumnNames patient = {"case_id", "patient", "patient_id", "case"};
-  ColumnNames label = {"label", "labels", "class"};
-  ColumnNames site = {"site"};
-  ColumnNames split = {"split"};
-};
-
-Table read_known_table(const std::filesystem::path& path, const KnownColumns& known) {
-  ColumnNames expected;
-  for (const ColumnNames& names : {known.slide, known.patient, known.label, known.site, known.split}) {
-    expected.insert(expected.end(), names.begin(), names.end());
-  }
-  return read_table(path, expected);
-}
-
 auto comparable(const RowFacts& row) {
-  return std::tuple(folded(row.label), folded(row.patient), folded(row.site), folded(row.split));
-}
-
-bool stands_for_blank(const std::string& cell) {
-  static const std::set<std::string> blanks = {"",     "na", "n/a", "#n/a", "<na>",          "nan",
-                                               "null", "-",  "--",  "?",    "[notavailable]"};
-  return blanks.contains(folded(cell));
+  const std::string label = stands_for_blank(row.label) ? "" : row.label;
+  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split));
 }
 
 std::vector<std::string> column_cells(const Table& table, size_t column) {
@@ -54,7 +33,7 @@ class KeyedTable {
         label_(table_.find(known.label)),
         patient_(table_.find(known.patient)),
         site_(table_.find(known.site)),
-        split_(table_.find(known.split)) {}
+        split_(find_split_column(table_, known)) {}
 
   // `exclusive`: no other id may lead to the same row.
   std::optional<RowFacts> find(const std::string& id, bool exclusive) {
@@ -70,6 +49,7 @@ class KeyedTable {
       claimants_[row] = id;
     }
     if (rows.size() > 1) repeated_.insert(id);
+    first.row = &table_.rows[rows[0]];
     return first;
   }
 
@@ -83,10 +63,12 @@ class KeyedTable {
       if (!ids.empty()) notes.push_back(fmt::format("{}: {} ({}): {}", table_.source, what, ids.size(), listed(ids)));
     };
     note("rows that match no input", unused);
+    note("other sheets with these columns, which --sheet chooses", table_.rival_sheets);
     note("ids in several equal rows, counted once", {repeated_.begin(), repeated_.end()});
   }
 
   bool has_split() const { return split_.has_value(); }
+  const Table& table() const { return table_; }
 
  private:
   RowFacts facts(const TableRow& row) const {
@@ -94,9 +76,10 @@ class KeyedTable {
       const std::string text = column ? trimmed(row[*column]) : "";
       require(is_utf8(text), "{}: row {} is not UTF-8; save the table as CSV UTF-8 or .xlsx", table_.source,
               row.number);
-      return stands_for_blank(text) ? "" : text;
+      return text;
     };
-    return {cell(label_), cell(patient_), cell(site_), cell(split_)};
+    const auto fact = [&](std::optional<size_t> column) { return stands_for_blank(cell(column)) ? "" : cell(column); };
+    return {cell(label_), fact(patient_), fact(site_), fact(split_)};
   }
 
   Table table_;
@@ -136,31 +119,62 @@ Table read_clam_splits(const std::filesystem::path& path) {
   return table;
 }
 
+KeyedTable read_slide_table(const std::filesystem::path& path, const KnownColumns& known) {
+  if (known.patient.empty() || known.slide.empty())
+    fail<UsageError>("--slide-table needs a column of slides and one of patients");
+  Table slides = read_table(path, known.all());
+  slides.column(known.patient);
+  return {std::move(slides), known.slide, known};
+}
+
+// A column that the user named must be in one of the tables.
+void require_named_columns(const LabelOptions& options, const std::vector<const Table*>& tables) {
+  for (const std::string& name :
+       {options.slide_column, options.patient_column, options.split_column, options.site_column}) {
+    const auto has_it = [&](const Table* table) { return table->find({name}).has_value(); };
+    if (!name.empty() && folded(name) != "none" && std::ranges::none_of(tables, has_it)) tables[0]->column({name});
+  }
+}
+
 class JoinedTables {
  public:
-  JoinedTables(const LabelOptions& options, const std::vector<InputFile>& inputs, std::vector<std::string>& notes) {
-    KnownColumns known;
-    if (!options.column.empty()) known.label = {options.column};
-    Table table = read_known_table(options.table, known);
+  JoinedTables(const LabelOptions& options, const std::vector<InputFile>& inputs, std::vector<std::string>& notes)
+      : options_(options), known_(options) {
+    Table table = read_table(options.table, known_.all(), options.sheet);
     if (table.header.empty()) name_headerless_columns(table, inputs, notes);
-    table.column(known.label);
-    by_patient_ = !options.slide_table.empty() || (!table.find(known.slide) && table.find(known.patient));
-    labels_.emplace(std::move(table), by_patient_ ? known.patient : known.slide, known);
-    if (!options.slide_table.empty()) {
-      Table slides = read_known_table(options.slide_table, known);
-      slides.column(known.patient);
-      slides_.emplace(std::move(slides), known.slide, known);
+    table.column(known_.label);
+    if (!options.slide_table.empty()) slides_.emplace(read_slide_table(options.slide_table, known_));
+    require_named_columns(options, {&table, slides_ ? &slides_->table() : &table});
+    by_patient_ = slides_ || (!table.find(known_.slide) && table.find(known_.patient));
+    if (!by_patient_ && !table.find(known_.slide)) {
+      fail("{}: no column is named 'slide_id'; it has: {}. Choose one with --slide-column or --patient-column",
+           table.source, listed(table.header, 200));
     }
-    if (!options.split_file.empty()) splits_.emplace(read_clam_splits(options.split_file), known.slide, known);
+    labels_.emplace(std::move(table), by_patient_ ? known_.patient : known_.slide, known_);
+    if (options.split_file.empty()) return;
+    const KnownColumns usual({});
+    splits_.emplace(read_clam_splits(options.split_file), usual.slide, usual);
   }
 
   std::optional<RowFacts> find(const std::string& id) {
     std::optional<RowFacts> facts = by_patient_ ? find_by_patient(id) : labels_->find(id, true);
-    if (facts && splits_) facts->split = splits_->find(id, true).value_or(RowFacts()).split;
+    if (!facts) return facts;
+    if (splits_) facts->split = splits_->find(id, true).value_or(RowFacts()).split;
+    const std::string patient = facts->patient.empty() ? tcga_patient(id) : facts->patient;
+    if (!stands_for_blank(facts->label)) matched_.push_back({facts->row, id, facts->label, patient});
+    facts->row = nullptr;  // The table ends with this object.
     return facts;
   }
 
   bool has_split() const { return splits_ || labels_->has_split() || (slides_ && slides_->has_split()); }
+
+  // Call it after finding every input.
+  void refuse_overlooked_columns() const {
+    if (options_.patient_column.empty()) refuse_overlooked_patients(labels_->table(), known_, matched_);
+    if (has_split()) return;
+    refuse_overlooked_split(labels_->table(), known_);
+    if (slides_) refuse_overlooked_split(slides_->table(), known_);
+  }
 
   void add_notes(std::vector<std::string>& notes) const {
     for (const auto* table : {&labels_, &slides_, &splits_}) {
@@ -178,16 +192,33 @@ class JoinedTables {
     return facts;
   }
 
+  const LabelOptions& options_;
+  KnownColumns known_;
   bool by_patient_ = false;
   std::optional<KeyedTable> labels_, slides_, splits_;
+  std::vector<MatchedRow> matched_;
 };
 
 }  // namespace
+
+std::map<std::string, std::string> read_patients(const LabelOptions& options,
+                                                 const std::vector<std::string>& slide_ids) {
+  KeyedTable slides = read_slide_table(options.slide_table, KnownColumns(options));
+  require_named_columns(options, {&slides.table()});
+  std::map<std::string, std::string> patients;
+  std::map<std::string, std::string> spellings;
+  for (const std::string& id : slide_ids) {
+    const std::string patient = slides.find(id, true).value_or(RowFacts()).patient;
+    if (!patient.empty()) patients[id] = spellings.try_emplace(folded(patient), patient).first->second;
+  }
+  return patients;
+}
 
 LabelRows match_label_rows(const LabelOptions& options, const std::vector<InputFile>& inputs) {
   LabelRows rows;
   JoinedTables tables(options, inputs, rows.notes);
   for (const InputFile& input : inputs) rows.of_input.push_back(tables.find(input.id));
+  tables.refuse_overlooked_columns();
   rows.has_split = tables.has_split();
   tables.add_notes(rows.notes);
   return rows;

@@ -3,13 +3,15 @@
 #include <optional>
 
 #include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/cohort/table.h"
 
 // The first half of read_cohort(): finding what the tables say about each input.
 namespace milgrad {
 
-// Empty text stands for a blank cell or a missing column.
+// Empty text stands for a blank cell or a missing column. The label is as it was typed, since "-" or "NA" may be one.
 struct RowFacts {
   std::string label, patient, site, split;
+  const TableRow* row = nullptr;  // While the tables are being joined.
 };
 
 struct LabelRows {
@@ -20,5 +22,9 @@ struct LabelRows {
 
 // Joins the label table to the slide table and the split file, where there are any.
 LabelRows match_label_rows(const LabelOptions& options, const std::vector<InputFile>& inputs);
+
+// The patient of each of the slides that options.slide_table lists.
+std::map<std::string, std::string> read_patients(const LabelOptions& options,
+                                                 const std::vector<std::string>& slide_ids);
 
 }  // namespace milgrad

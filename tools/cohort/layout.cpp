@@ -14,7 +14,8 @@ TileLayout TileLayout::of(const FeatureHeader& header, std::vector<Point> corner
           header.slide_mpp,
           {header.bounds_x, header.bounds_y},
           {header.slide_width, header.slide_height},
-          header.slide_path};
+          header.slide_path,
+          header.ours};
 }
 
 SlideScales::SlideScales(ScaleOptions options) : options_(std::move(options)) {
@@ -22,6 +23,12 @@ SlideScales::SlideScales(ScaleOptions options) : options_(std::move(options)) {
   if (!unit.empty() && unit != "pixels" && unit != "microns")
     fail<UsageError>("--coordinates must be pixels or microns, not '{}'", unit);
   if (options_.slide_mpp && !(*options_.slide_mpp > 0)) fail<UsageError>("--slide-mpp must be positive");
+  if (!options_.slides.empty()) {
+    slides_ = list_inputs({options_.slides}, InputKind::kSlide);
+    std::vector<std::string> slide_ids(slides_.size());
+    std::ranges::transform(slides_, slide_ids.begin(), &InputFile::id);
+    slide_ids_.emplace(options_.slides, std::move(slide_ids));
+  }
   if (options_.mpp_table.empty()) return;
   const Table table = read_table(options_.mpp_table, {"slide_id", "mpp"});
   const size_t id = table.column({"slide_id", "slide", "filename"}), mpp = table.column({"mpp", "slide_mpp"});
@@ -46,10 +53,26 @@ SlideOptions SlideScales::of(const std::string& slide_id) const {
   return options;
 }
 
+void SlideScales::consult_slide(const std::string& slide_id, TileLayout& layout) const {
+  const std::vector<size_t> found = slide_ids_ ? slide_ids_->find(slide_id) : std::vector<size_t>();
+  if (found.empty()) return;
+  layout.slide_path = slides_[found[0]].path;
+  if (layout.bounds_known) return;  // Our own files record the rest.
+  const Slide slide(layout.slide_path, of(slide_id));
+  require_slide_size(slide, layout.slide_size, slide_id);
+  layout.slide_size = {slide.width(), slide.height()};
+  layout.bounds = slide.bounds_offset();
+  layout.bounds_known = true;
+  if (slide.has_mpp()) layout.slide_mpp = slide.mpp();
+}
+
 TileLayout SlideScales::read_layout(const InputFile& features, FeatureHeader header) const {
   const SlideOptions stated = of(features.id);
-  header.slide_mpp =
-      stated.override_mpp.value_or(header.slide_mpp > 0 ? header.slide_mpp : stated.missing_mpp.value_or(0));
+  TileLayout layout = TileLayout::of(header, {});
+  consult_slide(features.id, layout);
+  layout.slide_mpp =
+      stated.override_mpp.value_or(layout.slide_mpp > 0 ? layout.slide_mpp : stated.missing_mpp.value_or(0));
+  header.slide_mpp = layout.slide_mpp;
   if (header.unit == CoordinateUnit::kUnknown) {
     require(!options_.coordinates.empty(),
             "{}: doesn't say whether its coordinates are pixels or microns; state it with --coordinates",
@@ -57,13 +80,25 @@ TileLayout SlideScales::read_layout(const InputFile& features, FeatureHeader hea
     header.unit = options_.coordinates == "pixels" ? CoordinateUnit::kPixels : CoordinateUnit::kMicrons;
   }
   const std::vector<TileCorner> corners = read_corners(features.path, header);
-  if (header.tile_extent == 0 && header.slide_mpp > 0)
-    header.tile_extent = header.identity.tile_size * header.identity.mpp / header.slide_mpp;
-  if (header.tile_extent == 0) header.tile_extent = static_cast<double>(grid_step(corners));
-  require(header.tile_extent > 0, "{}: doesn't say how large its tiles are", features.path.string());
-  std::vector<Point> points(corners.size());
-  std::ranges::transform(corners, points.begin(), [](TileCorner corner) { return Point{corner[0], corner[1]}; });
-  return TileLayout::of(header, std::move(points));
+  if (layout.extent == 0 && layout.slide_mpp > 0) layout.extent = header.tile_microns / layout.slide_mpp;
+  if (layout.extent == 0) layout.extent = static_cast<double>(grid_step(corners));
+  require(layout.extent > 0, "{}: doesn't say how large its tiles are", features.path.string());
+  const Point size = layout.slide_size;
+  for (const auto& [x, y] : corners) {
+    require(size == Point{} || (x < size.x + layout.extent && y < size.y + layout.extent),
+            "{}: its tile at {}, {} lies outside its slide of {} x {} pixels", features.path.string(), x, y, size.x,
+            size.y);
+    layout.corners.push_back({x, y});
+  }
+  return layout;
+}
+
+void require_slide_size(const Slide& slide, Point recorded, const std::string& source) {
+  // CLAM records a level's size and downsample, whose product is a little off.
+  const auto fits = [](int64_t said, int64_t side) { return said == 0 || std::abs(said - side) <= side / 100; };
+  require(fits(recorded.x, slide.width()) && fits(recorded.y, slide.height()),
+          "{}: is for a slide of {} x {} pixels, and {} has {} x {}", source, recorded.x, recorded.y,
+          slide.path().string(), slide.width(), slide.height());
 }
 
 }  // namespace milgrad

@@ -72,17 +72,23 @@ void Model::add_member(const StateDict& network) {
   for (const auto& [name, tensor] : network.tensors) weights.tensors[prefix + name] = tensor;
 }
 
-void save_model(const std::filesystem::path& path, const Model& model) {
+void save_model(const Destination& destination, const Model& model) {
   const profiler::Span stage("save model");
-  write_safetensors(path, {.tensors = model.weights.tensors, .metadata = model.info.to_metadata()});
+  Settings metadata = model.info.to_metadata();
+  metadata.merge(model.trained_on.to_metadata());
+  write_safetensors(destination, {.tensors = model.weights.tensors, .metadata = metadata});
 }
 
 Model load_model(const std::filesystem::path& path) {
   const profiler::Span stage("load model");
-  const StateDict stored = read_weights(is_directory(path) ? path / "model.safetensors" : path);
+  const std::filesystem::path file = is_directory(path) ? path / "model.safetensors" : path;
+  const StateDict stored = read_weights(file);
   if (!stored.metadata.contains(kModelFormatKey)) return from_clam_checkpoint(stored);
-  Model model{ModelInfo::from_metadata(stored.metadata, stored.source), stored};
+  Model model{ModelInfo::from_metadata(stored.metadata, stored.source), stored,
+              TrainedOn::from_metadata(stored.metadata)};
   require(model.members() > 0, "{}: holds no network", stored.source);
+  if (!model.trained_on.complete() && file.filename() == "model.safetensors")
+    model.trained_on = TrainedOn::from_run_table(file.parent_path() / "predictions.csv", fingerprint(stored));
   return model;
 }
 

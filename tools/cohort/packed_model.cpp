@@ -41,12 +41,16 @@ Model pack_encoder(Model model, EncoderOptions encoder, const TilingOptions& til
         source);
   }
 
+  if (!encoder.input_size && info.identity.input_size > 0) encoder.input_size = info.identity.input_size;
+  require_input_size(encoder);
+
   // All that could fail in prediction fails here instead.
   const SlideCutter cutter({info.tiling});
   encoder.packed = load_weights(encoder.weights, monitor.downloading());
   const Monitor quiet;
   const SlideEncoder made(encoder, cutter.tile_size(), {.device = "cpu"}, quiet);
-  FeatureIdentity identity{made.options().name, made.weights_hash(), tiling.mpp.value_or(0), cutter.tile_size()};
+  FeatureIdentity identity = made.identity();
+  identity.mpp = tiling.mpp.value_or(0);
   check_identity(info.identity, identity, "cannot use this encoder for the model");
   const int64_t inputs = ClamConfig::of(model.weights, Model::member_prefix(0)).inputs;
   require(made.width() == inputs, "{} gives {} features a tile, and the model takes {}", encoder.name, made.width(),

@@ -5,6 +5,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/cohort/layout.h"
 
 namespace milgrad {
 namespace {
@@ -35,15 +36,10 @@ Patches PatchFiles::read(const std::string& slide_id, const Slide& slide) const 
   require(found.size() == 1, "{}: has {} patch files for {}, not one", source_, found.size(), slide_id);
   const std::filesystem::path& path = files_[found[0]].path;
   FeatureHeader header = read_feature_header(path);
-  const auto fits = [](int64_t recorded, int64_t side) {
-    return recorded == 0 || std::abs(recorded - side) <= side / 100;
-  };
-  require(fits(header.slide_width, slide.width()) && fits(header.slide_height, slide.height()),
-          "{}: is for a slide of {} x {} pixels, and {} has {} x {}", path.string(), header.slide_width,
-          header.slide_height, slide.path().string(), slide.width(), slide.height());
+  require_slide_size(slide, {header.slide_width, header.slide_height}, path);
   header.slide_mpp = slide.mpp();
   Patches patches{.source = path, .extent = header.tile_extent};
-  if (patches.extent == 0) patches.extent = header.identity.tile_size * header.identity.mpp / slide.mpp();
+  if (patches.extent == 0) patches.extent = header.tile_microns / slide.mpp();
   patches.corners.reserve(header.tiles);
   for (const auto& [x, y] : read_corners(path, header)) {
     require(x >= -patches.extent && y >= -patches.extent && x < slide.width() && y < slide.height(),

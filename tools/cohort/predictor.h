@@ -1,5 +1,6 @@
 #pragma once
 
+#include "milgrad/tools/cohort/cohort.h"
 #include "milgrad/tools/cohort/model_file.h"
 #include "milgrad/tools/cohort/scores.h"
 #include "milgrad/tools/cohort/shard.h"
@@ -12,6 +13,8 @@ struct PredictorOptions {
   EncoderOptions encoder;
   CuttingOptions cutting;
   ComputeOptions compute;
+  LabelOptions patients;       // Its slide_table, if any, says which slides a model that reads pixels scores together.
+  bool any_tile_head = false;  // Also take tile probabilities from plain CLAM's instance head, as a paper's table does.
 };
 
 // Every input ends in `scored` returning or in `failed`, on the calling thread.

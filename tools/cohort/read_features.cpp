@@ -4,6 +4,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/checksum.h"
 #include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/hdf5_file.h"
 #include "milgrad/weights/pytorch.h"
@@ -13,6 +14,20 @@ namespace {
 
 constexpr hsize_t kMaxTiles = 1 << 24;
 constexpr hsize_t kMaxFeatureWidth = 1 << 16;
+
+// STAMP 1 cut tiles of 256 µm at 224 pixels, and its files say nothing of it.
+constexpr int kStampOnePixels = 224;
+constexpr double kStampOneMicrons = 256;
+
+bool is_on_stamp_one_grid(const std::vector<TileCorner>& corners) { return grid_step(corners) == kStampOnePixels; }
+
+// STAMP 1 saved x and y for a slide that it read, but y and x for one from its cache. Both ways it went row by row, so
+// the column that is in order is y.
+void put_x_first(std::vector<TileCorner>& corners) {
+  const auto second = [](const TileCorner& corner) { return corner[1]; };
+  if (!std::ranges::is_sorted(corners) || std::ranges::is_sorted(corners, {}, second)) return;
+  for (TileCorner& corner : corners) std::swap(corner[0], corner[1]);
+}
 
 bool is_pytorch_bag(const std::filesystem::path& path) {
   std::string start(32, '\0');
@@ -59,13 +74,15 @@ class FeatureReader {
     FeatureHeader header{.tiles = std::max(features_.rows, coords_.rows), .width = features_.width};
     const double version = read_number_attribute(file_, "milgrad_format");
     require(version <= kFeatureFormatVersion, "{}: written by a newer milgrad (format {})", source_, version);
-    if (version > 0) {
+    header.ours = version > 0;
+    if (header.ours) {
       read_own_attributes(header);
     } else if (stamp_) {
       read_stamp_attributes(header);
     } else {
       read_clam_or_trident_attributes(header);
     }
+    header.identity.infer_input_size();
     if (coords_.id < 0) header.unit = CoordinateUnit::kAbsent;
     return header;
   }
@@ -75,21 +92,16 @@ class FeatureReader {
     const int64_t width = features_.width;
     require(std::ssize(out) == features_.rows * width, "{}: holds {} × {} values, not {}", source_, features_.rows,
             width, out.size());
-    // HDF5 widens 16-bit floats bit by bit, so we take them as they are.
-    const Hdf5Id type = H5Dget_type(features_.id);
-    const bool half = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 && H5Tget_ebias(type) == 15 &&
-                      H5Tget_order(type) == H5T_ORDER_LE;
-    std::vector<std::byte> halves;
-    for_blocks(features_, [&](int64_t first, int64_t rows) {
-      const std::span<float> block = out.subspan(first * width, rows * width);
-      if (half) {
-        halves.resize(2 * block.size());
-        read_rows(features_, first, rows, type, halves.data());
-        StoredTensor{.type = StoredType::kF16, .bytes = halves}.copy_floats(block.data());
-      } else {
-        read_rows(features_, first, rows, H5T_NATIVE_FLOAT, block.data());
-      }
-      require_finite(source_, block, first, width);
+    read_blocks([&](int64_t first, int64_t rows) { return out.subspan(first * width, rows * width); });
+  }
+
+  void verify() const {
+    header();
+    corners(1);
+    std::vector<float> block;
+    read_blocks([&](int64_t /*first*/, int64_t rows) {
+      block.resize(rows * features_.width);
+      return std::span(block);
     });
   }
 
@@ -104,11 +116,51 @@ class FeatureReader {
       require(std::abs(pixels) < 0x1p31, "{}: row {} (from 0) has the coordinate {}", source_, i / 2, pixels);
       corners[i / 2][i % 2] = std::llround(pixels);
     }
+    Checksum checksum;
+    checksum.add(std::as_bytes(std::span(corners)));
+    if (has_checksum(coords_)) check_sum(coords_, checksum);
     return corners;
   }
 
  private:
   bool has(const char* name) const { return H5Lexists(file_, name, H5P_DEFAULT) > 0; }
+
+  static bool has_checksum(const Matrix& matrix) { return H5Aexists(matrix.id, kChecksumAttribute) != 0; }
+
+  void check_sum(const Matrix& matrix, const Checksum& found) const {
+    require(read_text_attribute(matrix.id, kChecksumAttribute) == found.text(),
+            "{}: damaged or changed since milgrad wrote it: its checksum doesn't match; run `milgrad extract` again",
+            source_);
+  }
+
+  // `room` gives the memory for each block of rows.
+  template <class Room>
+  void read_blocks(Room room) const {
+    // HDF5 widens 16-bit floats bit by bit, so we take them as they are.
+    const Hdf5Id type = H5Dget_type(features_.id);
+    const bool half = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 && H5Tget_ebias(type) == 15 &&
+                      H5Tget_order(type) == H5T_ORDER_LE;
+    const bool summed = has_checksum(features_);
+    Checksum checksum;
+    std::vector<std::byte> halves;
+    for_blocks(features_, [&](int64_t first, int64_t rows) {
+      const std::span<float> block = room(first, rows);
+      if (half) {
+        halves.resize(2 * block.size());
+        read_rows(features_, first, rows, type, halves.data());
+        StoredTensor{.type = StoredType::kF16, .bytes = halves}.copy_floats(block.data());
+      } else {
+        read_rows(features_, first, rows, H5T_NATIVE_FLOAT, block.data());
+      }
+      // Our writer takes only finite values, so where its checksum holds there is no need to look for others.
+      if (summed) {
+        checksum.add(std::as_bytes(block));
+      } else {
+        require_finite(source_, block, first, features_.width);
+      }
+    });
+    if (summed) check_sum(features_, checksum);
+  }
 
   Matrix open_matrix(const char* name) const {
     if (!has(name)) return {};
@@ -151,7 +203,7 @@ class FeatureReader {
     const auto text = [&](const char* name) { return read_text_attribute(file_, name); };
     const auto real = [&](const char* name) { return read_number_attribute(file_, name); };
     const auto whole = [&](const char* name) { return static_cast<int>(real(name)); };
-    header.identity = {text("encoder"), text("weights_hash"), real("mpp"), whole("tile_size")};
+    header.identity = {text("encoder"), text("weights_hash"), real("mpp"), whole("tile_size"), whole("input_size")};
     header.tile_extent = real("tile_extent");
     header.slide_width = whole("slide_width");
     header.slide_height = whole("slide_height");
@@ -163,10 +215,21 @@ class FeatureReader {
   }
 
   void read_stamp_attributes(FeatureHeader& header) const {
-    header.unit = read_text_attribute(file_, "unit") == "um" ? CoordinateUnit::kMicrons : CoordinateUnit::kUnknown;
-    header.identity.encoder = read_text_attribute(file_, "extractor");
-    const int pixels = header.identity.tile_size = static_cast<int>(read_number_attribute(file_, "tile_size_px"));
-    if (pixels > 0) header.identity.mpp = read_number_attribute(file_, "tile_size_um") / pixels;
+    const auto real = [&](const char* name) { return read_number_attribute(file_, name); };
+    FeatureIdentity& identity = header.identity;
+    identity.encoder = read_text_attribute(file_, "extractor");
+    if (read_text_attribute(file_, "unit") == "um" || real("tile_size_um") > 0) {
+      header.unit = CoordinateUnit::kMicrons;
+      header.tile_microns = real("tile_size_um") > 0 ? real("tile_size_um") : real("tile_size");
+      identity.tile_size = static_cast<int>(real("tile_size_px"));
+    } else if (coords_.width == 2 && (real("tile_size") == kStampOnePixels || is_on_stamp_one_grid(corners(1)))) {
+      header.unit = CoordinateUnit::kTilePixels;
+      header.tile_microns = kStampOneMicrons;
+      identity.tile_size = kStampOnePixels;
+    } else {
+      header.unit = CoordinateUnit::kUnknown;
+    }
+    if (identity.tile_size > 0) identity.mpp = header.tile_microns / identity.tile_size;
   }
 
   void read_clam_or_trident_attributes(FeatureHeader& header) const {
@@ -203,7 +266,7 @@ class FeatureReader {
 FeatureHeader read_feature_header(const std::filesystem::path& path) {
   if (!is_pytorch_bag(path)) return FeatureReader(path).header();
   const StoredTensor bag = read_pytorch_bag(path, Contents::kShapesOnly);
-  return {.tiles = bag.shape[0], .width = bag.shape[1], .unit = CoordinateUnit::kAbsent};
+  return {.tiles = bag.shape[0], .width = bag.shape[1], .unit = CoordinateUnit::kAbsent, .ours = false};
 }
 
 void read_features(const std::filesystem::path& path, std::span<float> out) {
@@ -220,10 +283,25 @@ std::vector<TileCorner> read_corners(const std::filesystem::path& path, const Fe
   require(header.unit != CoordinateUnit::kAbsent, "{}: has no coordinates", path.string());
   require(header.unit != CoordinateUnit::kUnknown, "{}: doesn't say whether its coordinates are pixels or microns",
           path.string());
-  const bool microns = header.unit == CoordinateUnit::kMicrons;
-  require(!microns || header.slide_mpp > 0,
-          "{}: its coordinates are in microns; give the slide's µm/px with --slide-mpp", path.string());
-  return FeatureReader(path).corners(microns ? 1 / header.slide_mpp : 1);
+  if (header.unit == CoordinateUnit::kPixels) return FeatureReader(path).corners(1);
+  require(header.slide_mpp > 0,
+          "{}: its coordinates are not in the slide's pixels; give the slide's µm/px with --slide-mpp, or its folder "
+          "with --slides",
+          path.string());
+  if (header.unit == CoordinateUnit::kMicrons) return FeatureReader(path).corners(1 / header.slide_mpp);
+  std::vector<TileCorner> corners = FeatureReader(path).corners(header.identity.mpp / header.slide_mpp);
+  put_x_first(corners);
+  return corners;
+}
+
+void verify_features(const std::filesystem::path& path) { FeatureReader(path).verify(); }
+
+std::optional<bool> is_our_feature_file(const std::filesystem::path& path) {
+  const auto lock = lock_hdf5();
+  const Hdf5Id file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, direct_file_access());
+  const htri_t marked = file < 0 ? -1 : H5Aexists(file, "milgrad_format");
+  if (marked < 0) return std::nullopt;
+  return marked > 0;
 }
 
 int64_t grid_step(std::vector<TileCorner> corners) {

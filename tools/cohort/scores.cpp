@@ -14,6 +14,17 @@ std::vector<float> SlideScores::shown(const std::vector<float>& per_tile) const 
   return column;
 }
 
+std::vector<float> SlideScores::shown_evidence() const {
+  const size_t classes = probabilities.size();
+  std::vector<float> terms = shown(evidence);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    float others = -terms[i];
+    for (size_t c = 0; c < classes; ++c) others += evidence[i * classes + c];
+    terms[i] = (terms[i] - others / (classes - 1)) * terms.size();
+  }
+  return terms;
+}
+
 SlideScores mean_scores(std::span<const SlideScores> members) {
   SlideScores mean = members[0];
   const auto average = [&](auto field) {

@@ -22,7 +22,7 @@ Settings settings_from_json(const std::string& text, const std::string& source) 
 }
 
 Settings read_settings(const std::filesystem::path& path) {
-  return settings_from_json(read_whole(path, 1 << 20), path);
+  return settings_from_json(read_whole(path, 16 << 20), path);
 }
 
 std::string setting(const Settings& settings, const std::string& name) {
@@ -50,22 +50,6 @@ std::string digest(std::string_view text) {
   StateDict holder;
   holder.tensors[""] = {StoredType::kU8, {std::ssize(text)}, std::as_bytes(std::span(text))};
   return fingerprint(holder).substr(0, 16);
-}
-
-void claim_folder(const std::filesystem::path& folder, const Settings& settings, const std::string& result,
-                  bool overwrite) {
-  const std::filesystem::path path = folder / "settings.json";
-  const Settings found = exists(path) ? read_settings(path) : Settings();
-  if (!found.empty() && setting(found, "command") != setting(settings, "command")) {
-    fail<UsageError>("{}: holds the results of `milgrad {}`; choose another --out", folder.string(),
-                     setting(found, "command"));
-  }
-  const std::string differences = settings_differences(found, settings);
-  if (!overwrite && !differences.empty() && exists(folder / result)) {
-    fail<UsageError>("{}: holds results that were made with {}; choose another --out, or add --overwrite",
-                     folder.string(), differences);
-  }
-  if (found != settings) write_whole(path, settings_to_json(settings));
 }
 
 }  // namespace milgrad

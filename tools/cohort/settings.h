@@ -25,9 +25,4 @@ std::string settings_differences(const Settings& found, const Settings& wanted);
 // A short stand-in for long text.
 std::string digest(std::string_view text);
 
-// Records `settings` in the folder's settings.json. Refuses the folder of another command and, unless `overwrite` is
-// set, one in which `result` exists and was made with other settings.
-void claim_folder(const std::filesystem::path& folder, const Settings& settings, const std::string& result,
-                  bool overwrite);
-
 }  // namespace milgrad

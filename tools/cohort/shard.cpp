@@ -18,7 +18,8 @@ Shard parse_shard(const std::string& text) {
   std::istringstream words(text);
   if (!(words >> shard.index >> slash >> shard.count) || slash != '/' || !(words >> std::ws).eof() || shard.index < 0 ||
       shard.index >= shard.count || shard.count > kMostShards) {
-    fail<UsageError>("--shard must be I/N, with I from 0 to N - 1 and N at most {}, not '{}'", kMostShards, text);
+    fail<UsageError>("--shard must be I/N, with I from 0 to N - 1 and N at most {}, or slurm, not '{}'", kMostShards,
+                     text);
   }
   return shard;
 }
@@ -26,7 +27,8 @@ Shard parse_shard(const std::string& text) {
 Shard slurm_array_shard() {
   const auto number = [](const char* name) { return environment_number({name}); };
   const auto id = number("SLURM_ARRAY_TASK_ID"), count = number("SLURM_ARRAY_TASK_COUNT");
-  if (!id || count.value_or(1) <= 1) return {};
+  if (!id || !count) fail<UsageError>("--shard slurm is for the tasks of a Slurm array, and this process is not one");
+  if (*count <= 1) return {};
   const int first = number("SLURM_ARRAY_TASK_MIN").value_or(0), step = number("SLURM_ARRAY_TASK_STEP").value_or(1);
   const int last = number("SLURM_ARRAY_TASK_MAX").value_or(first + (*count - 1) * step);
   if (step < 1 || last != first + (*count - 1) * step || *id < first || *id > last || (*id - first) % step != 0) {
@@ -36,8 +38,8 @@ Shard slurm_array_shard() {
 }
 
 // The shard count is among the settings, since shards of different counts overlap.
-Settings with_shards(Settings settings, const Shard& shard, bool overwrite) {
-  if (shard.count > 1 && overwrite) {
+Settings with_shards(Settings settings, const Shard& shard, Earlier earlier) {
+  if (shard.count > 1 && earlier == Earlier::kOverwrite) {
     fail<UsageError>(
         "--overwrite can't be used with shards, since a late or requeued task would discard finished work; delete the "
         "folder, or choose another --out");
@@ -57,9 +59,9 @@ std::set<std::filesystem::path> parts_of_table(const std::filesystem::path& fold
 
 }  // namespace
 
-Shard Shard::choose(const std::string& text, const std::vector<std::filesystem::path>& inputs) {
-  if (!text.empty()) return parse_shard(text);
-  return inputs.size() == 1 && !is_directory(inputs[0]) ? Shard() : slurm_array_shard();
+Shard Shard::choose(const std::string& text) {
+  if (text.empty()) return {};
+  return text == "slurm" ? slurm_array_shard() : parse_shard(text);
 }
 
 std::set<std::string> Shard::take(const std::map<std::string, uintmax_t>& sizes) const {
@@ -91,20 +93,20 @@ uintmax_t stored_size(const std::filesystem::path& path) {
   return total;
 }
 
-SharedFolder::SharedFolder(std::filesystem::path folder, Shard shard, Settings settings, bool overwrite,
-                           const Monitor& monitor)
-    : folder_(std::move(folder)),
+SharedFolder::SharedFolder(const std::filesystem::path& folder, std::string command, Shard shard,
+                           const Settings& settings, Earlier earlier, const Monitor& monitor)
+    : OutputFolder(folder, std::move(command), with_shards(settings, shard, earlier),
+                   shard.count > 1 ? std::vector{shard.index} : std::vector<int>()),
       shard_(shard),
-      settings_(with_shards(std::move(settings), shard, overwrite)),
-      monitor_(monitor),
-      lock_(folder_, settings_, shard.count > 1 ? std::vector{shard.index} : std::vector<int>()) {}
+      settings_(with_shards(settings, shard, earlier)),
+      monitor_(monitor) {}
 
 std::set<std::string> SharedFolder::take(const std::map<std::string, uintmax_t>& sizes) {
   std::set<std::string> own = shard_.take(sizes);
   if (shard_.count == 1) return own;
   std::string plan = settings_to_json(settings_);
   for (const auto& [name, size] : sizes) plan += fmt::format("{} {}\n", size, name);
-  parts_ = folder_ / ".shards" / digest(plan);
+  parts_ = ".shards/" + digest(plan) + "/";
   remove(part("ended"));
   monitor_.note(fmt::format("shard {}/{}: takes {} of {}", shard_.index, shard_.count, own.size(), sizes.size()));
   return own;
@@ -122,24 +124,24 @@ int SharedFolder::write_table(const std::string& name, const std::string& header
   const auto write = [&](const RowsById& all) {
     std::string table = header;
     for (const auto& [id, row] : all) table += row;
-    if (!all.empty()) write_whole(folder_ / name, table);
+    if (!all.empty()) write_whole(file(name), table);
   };
   if (shard_.count == 1) {
     write(rows);
-    remove_all(folder_ / ".shards");
+    remove_all(".shards/");
     return 0;
   }
   std::string own;
   for (const auto& [id, row] : rows) own += fmt::format("{}{}{}{}", id, '\0', row, '\0');
-  write_whole(part(name), own);
+  write_whole(file(part(name)), own);
   // A slow task may replace a fuller table with its own. So each looks again after writing, and needs no lock.
   for (std::optional<RowsById> written;;) {
-    const std::set<std::filesystem::path> parts = parts_of_table(parts_, name);
+    const std::set<std::filesystem::path> parts = parts_of_table(path() / parts_, name);
     const int missing = shard_.count - std::ssize(parts);
     if (missing > 0 && when == Written::kWhenAllHaveEnded) return missing;
     RowsById all;
-    for (const std::filesystem::path& file : parts) {
-      std::istringstream fields(read_whole(file, 1 << 30));
+    for (const std::filesystem::path& shards_part : parts) {
+      std::istringstream fields(read_whole(shards_part, 1 << 30));
       for (std::string id; std::getline(fields, id, '\0');) std::getline(fields, all[id], '\0');
     }
     if (all == written) return missing;
@@ -150,8 +152,8 @@ int SharedFolder::write_table(const std::string& name, const std::string& header
 
 bool SharedFolder::end() const {
   if (shard_.count == 1) return true;
-  write_whole(part("ended"), "");
-  return std::ssize(parts_of_table(parts_, "ended")) == shard_.count;
+  write_whole(file(part("ended")), "");
+  return std::ssize(parts_of_table(path() / parts_, "ended")) == shard_.count;
 }
 
 }  // namespace milgrad

@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "milgrad/tools/cohort/folder_lock.h"
 #include "milgrad/tools/cohort/inputs.h"
 #include "milgrad/tools/cohort/monitor.h"
+#include "milgrad/tools/cohort/output_folder.h"
 
 // One cohort, split among tasks that share an output folder and never talk to one another.
 namespace milgrad {
@@ -13,9 +13,8 @@ namespace milgrad {
 struct Shard {
   int index = 0, count = 1;
 
-  // From "I/N". Without text, from the Slurm array that this process is a task of, unless `inputs` is a single file:
-  // the array has then split the cohort by itself.
-  static Shard choose(const std::string& text, const std::vector<std::filesystem::path>& inputs);
+  // From "I/N", or with "slurm" from the array that this process is a task of. Without text, it is the whole cohort.
+  static Shard choose(const std::string& text);
 
   // This shard's part of the named jobs: from the largest down, each goes to the shard that has least.
   std::set<std::string> take(const std::map<std::string, uintmax_t>& sizes) const;
@@ -27,12 +26,11 @@ uintmax_t stored_size(const std::filesystem::path& path);
 using RowsById = std::map<std::string, std::string>;  // Each is a whole line of CSV.
 
 // An output folder, held by one shard of a job or by a whole job.
-class SharedFolder {
+class SharedFolder : public OutputFolder {
  public:
   // Only shards with equal `settings` work together.
-  SharedFolder(std::filesystem::path folder, Shard shard, Settings settings, bool overwrite, const Monitor& monitor);
-
-  const std::filesystem::path& path() const { return folder_; }
+  SharedFolder(const std::filesystem::path& folder, std::string command, Shard shard, const Settings& settings,
+               Earlier earlier, const Monitor& monitor);
 
   // Drop what belongs to other shards. Call one of them before writing tables.
   std::set<std::string> take(const std::map<std::string, uintmax_t>& sizes);
@@ -46,16 +44,12 @@ class SharedFolder {
   bool end() const;
 
  private:
-  std::filesystem::path part(const std::string& name) const {
-    return parts_ / (name + "." + std::to_string(shard_.index));
-  }
+  std::string part(const std::string& name) const { return parts_ + name + "." + std::to_string(shard_.index); }
 
-  std::filesystem::path folder_;
   Shard shard_;
   Settings settings_;
   const Monitor& monitor_;
-  FolderLock lock_;
-  std::filesystem::path parts_;  // Holds <table>.<shard> for the shards that split the same inputs in the same way.
+  std::string parts_;  // Holds <table>.<shard> for the shards that split the same inputs in the same way.
 };
 
 }  // namespace milgrad

@@ -22,6 +22,16 @@ constexpr int64_t kBufferedValues = 16 << 20;
 // Real tiles may be 0.3 % from float32, and the worst of them is further off than the probe.
 constexpr double kMostProbeError = 0.002;
 
+void check_input_size(const EncoderOptions& options, const StateDict& weights) {
+  constexpr int kLeastInput = 8, kMostInput = 4096;
+  if (!options.input_size) return;
+  if (*options.input_size < kLeastInput || *options.input_size > kMostInput)
+    fail<UsageError>("--input-size must be from {} to {}", kLeastInput, kMostInput);
+  if (is_vit(weights) && *options.input_size != VitSettings::of(weights).crop)
+    fail<UsageError>("{} takes {} pixels a side, whatever the tiles' size; leave --input-size out", options.name,
+                     VitSettings::of(weights).crop);
+}
+
 struct SlideInFlight {
   int64_t unclaimed() const { return cut && !failure ? std::ssize(cut->tiles) - claimed : 0; }
   bool needs_workers() const { return (!cut && !failure) || unclaimed() > 0; }
@@ -152,15 +162,23 @@ class SlidePipeline {
 
 }  // namespace
 
+void require_input_size(const EncoderOptions& options) {
+  if (options.input_size || !is_resnet(options.name)) return;
+  fail<UsageError>(
+      "the model doesn't say what its tiles were resized to; state --input-size: 224 for CLAM since April 2024, and "
+      "the tiles' own size before");
+}
+
 SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute,
                            const Monitor& monitor)
-    : options_(options), monitor_(monitor), compute_(compute, Work::kExtraction, monitor) {
+    : options_(options), monitor_(monitor), compute_(compute, Work::kExtraction, monitor), tile_size_(tile_size) {
   options_.name = encoder_name(options_.name.empty() ? "resnet50" : options_.name);
   if (options_.weights.empty()) options_.weights = default_encoder_weights(options_.name);
   const profiler::Span stage("load encoder");
   StateDict weights = options_.packed ? *options_.packed : load_weights(options_.weights, monitor.downloading());
   apply_encoder_conventions(options_.name, weights);
   if (std::filesystem::exists(options_.weights)) options_.weights = std::filesystem::canonical(options_.weights);
+  check_input_size(options_, weights);
   weights_hash_ = fingerprint(weights);
   const auto make = [&](const Device& device) {
     return std::make_unique<Encoder>(device, options_.name, weights, compute_.strict());
@@ -176,16 +194,24 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
     encoder_ = make(compute_.strict()());
   }
   constexpr int64_t kBytesAPixel = 32;  // What even ResNet18 holds at once.
-  require_memory(compute_.device(), kBytesAPixel * tile_size * tile_size * cpu_threads(),
-                 fmt::format("--tile-size {} with --threads {}", tile_size, cpu_threads()));
-  for (int i = 0; i < cpu_threads(); ++i) lanes_.emplace_back(*encoder_, tile_size);
+  const int input_size = identity().input_size;
+  const int64_t side = std::max(tile_size, input_size);
+  require_memory(
+      compute_.device(), kBytesAPixel * side * side * cpu_threads(),
+      fmt::format("{} {} with --threads {}", side > tile_size ? "--input-size" : "--tile-size", side, cpu_threads()));
+  for (int i = 0; i < cpu_threads(); ++i) lanes_.emplace_back(*encoder_, tile_size, input_size);
+}
+
+FeatureIdentity SlideEncoder::identity() const {
+  const int input_size = is_resnet(options_.name) ? options_.input_size.value_or(tile_size_) : 0;
+  return {.encoder = options_.name, .weights_hash = weights_hash_, .tile_size = tile_size_, .input_size = input_size};
 }
 
 FeatureHeader SlideEncoder::header(const CutSlide& cut) const {
   FeatureHeader header = cut.header();
   header.width = width();
-  header.identity.encoder = options_.name;
-  header.identity.weights_hash = weights_hash_;
+  header.identity = identity();
+  header.identity.mpp = cut.tiling.mpp;
   return header;
 }
 

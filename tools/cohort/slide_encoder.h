@@ -9,8 +9,12 @@ namespace milgrad {
 struct EncoderOptions {
   std::string name;                 // resnet50 if empty.
   std::string weights;              // A hub name, a file or a folder. If empty, the encoder's own.
+  std::optional<int> input_size;    // What a ResNet's tiles are resized to. If unset, they are not.
   std::optional<StateDict> packed;  // Those weights, where a model's file holds them.
 };
+
+// For an encoder that must repeat features of another tool, which may have resized a ResNet's tiles.
+void require_input_size(const EncoderOptions& options);
 
 // What to do with a list of slides. Each of them ends in `consume` returning or in `failed`, in the list's order.
 struct SlideSteps {
@@ -36,12 +40,14 @@ class SlideEncoder {
   const std::string& weights_hash() const { return weights_hash_; }
   Precision precision() const { return encoder_->device().info().precision; }
   int64_t width() const { return encoder_->width(); }
+  FeatureIdentity identity() const;  // Without the µm/px, which is the slide's.
   FeatureHeader header(const CutSlide& cut) const;
 
  private:
   EncoderOptions options_;
   const Monitor& monitor_;
   Compute compute_;
+  int tile_size_;
   std::string weights_hash_;
   std::unique_ptr<Encoder> encoder_;
   std::vector<Encoder::Lane> lanes_;

@@ -6,6 +6,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
@@ -26,7 +27,9 @@ std::vector<SlideGroup> group_slides(const Cohort& cohort, KeepTogether unit) {
     const LabelledSlide& slide = cohort.slides[i];
     if (slide.subset == Subset::kTest) continue;
     const std::string& name = unit == KeepTogether::kSites ? slide.site : slide.patient;
-    require(!name.empty(), "sites can't be kept together: {} has none. Add a 'site' column", slide.input.id);
+    require(!name.empty(),
+            "sites can't be kept together: {} has none. Add a 'site' column, or name it with --site-column",
+            slide.input.id);
     require(group_of_patient.try_emplace(slide.patient, name).first->second == name,
             "sites can't be kept together: patient {} has slides from two", slide.patient);
     SlideGroup& group = by_name[name];
@@ -72,6 +75,17 @@ std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::v
   return complete ? fold_of : std::vector<int>();
 }
 
+void refuse_divided_sites(const Cohort& cohort) {
+  for (const SlideGroup& site : group_slides(cohort, KeepTogether::kSites)) {
+    const LabelledSlide& first = cohort.slides[site.slides[0]];
+    for (const size_t i : site.slides) {
+      if (cohort.slides[i].subset == first.subset) continue;
+      fail<UsageError>("--site-folds: the split names its own validation slides, and puts site {} on both sides",
+                       first.site);
+    }
+  }
+}
+
 // `part_of` has the part of each slide, and -1 for a test slide.
 Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
   Fold fold;
@@ -107,7 +121,16 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
   std::ranges::transform(cohort.slides, part_of.begin(), [](const LabelledSlide& slide) {
     return slide.subset == Subset::kTest ? -1 : int{slide.subset == Subset::kValidation};
   });
-  if (std::ranges::count(part_of, 1) > 0) return {hold_out(cohort, part_of, 1)};
+  if (unit == KeepTogether::kSites && each_site_has_one_class(cohort)) {
+    fail<UsageError>(
+        "--site-folds: no site has slides of two classes, so the sites look like codes for a hospital and a study, as "
+        "TCGA's are. "
+        "One hospital would then lie in several folds. Give --site-map, a table of each site's hospital");
+  }
+  if (std::ranges::count(part_of, 1) > 0) {
+    if (unit == KeepTogether::kSites) refuse_divided_sites(cohort);
+    return {hold_out(cohort, part_of, 1)};
+  }
 
   const std::vector<SlideGroup> groups = group_slides(cohort, unit);
   std::vector<double> class_sizes(cohort.classes.size());

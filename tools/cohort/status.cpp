@@ -16,7 +16,12 @@ void StatusTable::add(const std::string& slide_id, const std::string& outcome, i
   rows_[slide_id] =
       CsvWriter().text(slide_id).text(outcome).number(tiles).number(seconds).text(reason).end_row().content();
   ++counts_[outcome];
-  if (!reason.empty()) monitor_.note(fmt::format("{}: {}: {}", slide_id, outcome, reason));
+  if (reason.empty()) return;
+  if (outcome == "failed" || outcome == "empty") {
+    monitor_.note(fmt::format("{}: {}: {}", slide_id, outcome, reason));
+  } else if (remarks_.insert(reason).second) {  // A cohort's slides mostly share their remarks.
+    monitor_.note(reason);
+  }
 }
 
 int StatusTable::finish(const SharedFolder& folder) const {

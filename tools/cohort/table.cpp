@@ -15,10 +15,30 @@ namespace {
 constexpr size_t kMaxTitleRows = 50;
 constexpr size_t kMaxColumns = 16384;
 
-std::string column_key(const std::string& name) {
-  std::string key = folded(name);
-  std::erase_if(key, [](char c) { return c == '_' || c == '-' || c == '.'; });
-  return key;
+// A sheet's likeliest header: the first row that holds most of the expected names.
+struct HeaderGuess {
+  size_t row = 0;
+  std::set<std::string> known;
+};
+
+HeaderGuess guess_header(const Table& sheet, const std::set<std::string>& expected) {
+  HeaderGuess best;
+  for (size_t row = 0; row < std::min(sheet.rows.size(), kMaxTitleRows); ++row) {
+    HeaderGuess guess{row};
+    for (const std::string& cell : sheet.rows[row].cells) {
+      if (expected.contains(column_key(cell))) guess.known.insert(column_key(cell));
+    }
+    if (guess.known.size() > best.known.size()) best = guess;
+  }
+  return best;
+}
+
+void keep_sheet(std::vector<Table>& sheets, const std::string& name, const std::filesystem::path& path) {
+  if (sheets[0].sheet.empty()) fail<UsageError>("--sheet is for a workbook, and {} is text", path.string());
+  std::vector<std::string> names(sheets.size());
+  std::ranges::transform(sheets, names.begin(), &Table::sheet);
+  std::erase_if(sheets, [&](const Table& sheet) { return folded(sheet.sheet) != folded(name); });
+  require(!sheets.empty(), "{}: no sheet is named '{}'; it has: {}", path.string(), name, listed(names, 200));
 }
 
 // Makes row `index` the header, and drops what is above it and its repeats.
@@ -29,6 +49,12 @@ void take_header(Table& table, size_t index) {
 }
 
 }  // namespace
+
+std::string column_key(const std::string& name) {
+  std::string key = folded(name);
+  std::erase_if(key, [](char c) { return c == '_' || c == '-' || c == '.'; });
+  return key;
+}
 
 const std::string& TableRow::operator[](size_t column) const {
   static const std::string blank;
@@ -73,7 +99,7 @@ size_t Table::column(const ColumnNames& names) const {
   fail("{}: no column is named '{}'; it has: {}", source, names.at(0), listed(shown, 200));
 }
 
-Table read_table(const std::filesystem::path& path, const ColumnNames& expected) {
+Table read_table(const std::filesystem::path& path, const ColumnNames& expected, const std::string& sheet_name) {
   const MappedFile file(path);
   require(file.bytes.size() <= kMaxTableBytes, "{}: over the limit of {} bytes", path.string(), kMaxTableBytes);
   std::vector<Table> sheets;
@@ -84,21 +110,20 @@ Table read_table(const std::filesystem::path& path, const ColumnNames& expected)
   }
   std::erase_if(sheets, [](const Table& sheet) { return sheet.rows.empty(); });
   require(!sheets.empty(), "{}: the table is empty", path.string());
+  if (!sheet_name.empty()) keep_sheet(sheets, sheet_name, path);
 
   std::set<std::string> keys;
   for (const std::string& name : expected) keys.insert(column_key(name));
   keys.erase("");
-  Table* best = sheets.data();
-  size_t best_row = 0;
-  int64_t most = 0;
-  for (Table& sheet : sheets) {
-    for (size_t row = 0; row < std::min(sheet.rows.size(), kMaxTitleRows); ++row) {
-      const int64_t known = std::ranges::count_if(sheet.rows[row].cells,
-                                                  [&](const auto& cell) { return keys.contains(column_key(cell)); });
-      if (known > most) std::tie(best, best_row, most) = std::tuple(&sheet, row, known);
-    }
+  std::vector<HeaderGuess> guesses(sheets.size());
+  std::ranges::transform(sheets, guesses.begin(), [&](const Table& sheet) { return guess_header(sheet, keys); });
+  const auto guess = std::ranges::max_element(guesses, {}, [](const HeaderGuess& one) { return one.known.size(); });
+  Table* best = &sheets[guess - guesses.begin()];
+  const size_t most = guess->known.size();
+  if (most > 0) take_header(*best, guess->row);
+  for (size_t i = 0; i < sheets.size(); ++i) {
+    if (&sheets[i] != best && guesses[i].known == guess->known) best->rival_sheets.push_back(sheets[i].sheet);
   }
-  if (most > 0) take_header(*best, best_row);
   // In text, a cell beyond the header means that a separator inside a value has shifted the others.
   for (const TableRow& row : best->rows) {
     require(most == 0 || starts_as_zip(file.text()) || row.cells.size() <= best->header.size(),

@@ -18,9 +18,11 @@ struct TableRow {
 };
 
 struct Table {
-  std::string source;          // The file, and the sheet of a workbook, for messages.
-  ColumnNames header;          // Empty if no row looks like one.
-  std::vector<TableRow> rows;  // Those under the header, without the empty ones.
+  std::string source;                     // The file, and the sheet of a workbook, for messages.
+  ColumnNames header;                     // Empty if no row looks like one.
+  std::vector<TableRow> rows;             // Those under the header, without the empty ones.
+  std::string sheet;                      // Its name in a workbook.
+  std::vector<std::string> rival_sheets;  // Those that have the same of the expected columns.
 
   // The column of the first of `names` that the header has, ignoring case, spaces, '_', '-' and '.'.
   std::optional<size_t> find(const ColumnNames& names) const;
@@ -29,8 +31,11 @@ struct Table {
 };
 
 // Reads a workbook (xlsx), or UTF-8 or UTF-16 text separated by commas, semicolons or tabs. The header is the row, near
-// the top of a visible sheet, that holds most of the `expected` names.
-Table read_table(const std::filesystem::path& path, const ColumnNames& expected);
+// the top of a visible sheet, that holds most of the `expected` names. `sheet_name` keeps to the one of that name.
+Table read_table(const std::filesystem::path& path, const ColumnNames& expected, const std::string& sheet_name = {});
+
+// The form in which columns' names are compared.
+std::string column_key(const std::string& name);
 
 // Builds CSV that read_table() reads back unchanged, and in which a spreadsheet runs no text as a formula.
 class CsvWriter {

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/sites.h"
+#include "milgrad/tools/slide/ids.h"
 #include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
@@ -33,7 +35,8 @@ Cohort cohort_of_class_folders(const std::vector<TiledSlide>& slides) {
     const TileFile& file = slide.files[0];
     const int label = std::ranges::find(cohort.classes, folded(file.label), folded) - cohort.classes.begin();
     if (label == std::ssize(cohort.classes)) cohort.classes.push_back(file.label);
-    cohort.slides.push_back({slide.input, file.patient, file.site, label});
+    cohort.slides.push_back(
+        {slide.input, file.patient, file.site, label, Subset::kTrain, !tcga_patient(file.patient).empty()});
   }
   std::vector<std::string> sorted = cohort.classes;
   std::ranges::sort(sorted, {}, folded);
@@ -65,6 +68,7 @@ std::vector<TiledSlide> list_tiled_slides(const std::vector<std::filesystem::pat
     if (std::ranges::all_of(slide.files, [](const TileFile& file) { return file.position.has_value(); })) {
       for (const TileFile& file : slide.files) slide.layout.corners.push_back(*file.position);
       slide.layout.extent = spacing_of(slide.layout.corners);
+      slide.layout.bounds_known = false;
     }
     slides.push_back(std::move(slide));
   }
@@ -79,6 +83,7 @@ Cohort label_tiled_slides(const LabelOptions& options, const std::vector<TiledSl
     if (!slide.files.empty() && slide.files[0].set == "test") in_test_folder.insert(slide.input.id);
   }
   Cohort cohort = options.table.empty() ? cohort_of_class_folders(slides) : read_cohort(options, inputs);
+  if (options.table.empty() && !options.site_map.empty()) merge_sites(cohort, options.site_map);
   if (std::ranges::count(cohort.slides, Subset::kTrain, &LabelledSlide::subset) < std::ssize(cohort.slides)) {
     return cohort;
   }

@@ -16,8 +16,11 @@ TileDataset dataset_of_tile_files(const TileInputs& inputs, const LabelOptions& 
   if (cutting.tiling.level || !cutting.roi.empty() || cutting.scale.slide_mpp || !cutting.scale.mpp_table.empty()) {
     fail<UsageError>("--level, --roi, --slide-mpp and --mpp-table are for --slides");
   }
-  if (labels.table.empty() && (!labels.classes.empty() || !labels.split_file.empty() || !labels.slide_table.empty())) {
-    fail<UsageError>("--map, --split-file and --slide-table need --labels");
+  const std::string columns = labels.column + labels.slide_column + labels.patient_column + labels.split_column +
+                              labels.site_column + labels.sheet;
+  if (labels.table.empty() &&
+      (!labels.classes.empty() || !labels.split_file.empty() || !labels.slide_table.empty() || !columns.empty())) {
+    fail<UsageError>("--map, --split-file, --slide-table, --sheet and the columns' names need --labels");
   }
   if (!(cutting.tiling.mpp.value_or(1) > 0)) fail<UsageError>("--mpp must be positive");
   std::vector<TiledSlide> slides = list_tiled_slides({inputs.tiles});

@@ -4,16 +4,20 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/tile_scoring.h"
+#include "milgrad/tools/cohort/label_rows.h"
 #include "milgrad/tools/cohort/tile_cohort.h"
 #include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/slide/folder_walk.h"
 #include "milgrad/tools/slide/macenko.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
 
+constexpr const char* kScaleUnchecked = "the tiles' µm/px could not be checked: not recorded";
+
 bool is_tile_folder(const std::filesystem::path& path) {
-  const auto is_slide = [](const auto& entry) { return has_slide_extension(entry.path()); };
-  return is_directory(path) && std::ranges::none_of(std::filesystem::recursive_directory_iterator(path), is_slide);
+  return is_directory(path) && std::ranges::none_of(files_under(path), has_slide_extension);
 }
 
 // A patient's slides are scored together, and so stay in one shard.
@@ -35,10 +39,11 @@ class TilePredictor : public Predictor {
         mpp_(model.info.identity.mpp),
         options_(std::move(options)),
         monitor_(monitor),
+        scales_(options_.cutting.scale),
         compute_(options_.compute, Work::kTraining, monitor),  // The precision in which it was validated.
         net_(model_.load(compute_.device(), model.weights, Model::member_prefix(0))) {
-    if (!options_.encoder.name.empty() || !options_.encoder.weights.empty()) {
-      fail<UsageError>("this model reads pixels itself, and has no use for --encoder or --weights");
+    if (!options_.encoder.name.empty() || !options_.encoder.weights.empty() || options_.encoder.input_size) {
+      fail<UsageError>("this model reads pixels itself, and has no use for --encoder, --weights or --input-size");
     }
     if (options_.cutting.tiling.size != model_.tile_size) {
       fail<UsageError>("this model takes tiles of {} pixels: leave --tile-size out", model_.tile_size);
@@ -47,8 +52,10 @@ class TilePredictor : public Predictor {
 
   void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override {
     std::map<std::string, std::vector<TiledSlide>> by_patient;
-    for (auto& [id, slide] : list_slides(files_or_folders)) {
-      by_patient[tcga_patient(id).empty() ? id : tcga_patient(id)].push_back(std::move(slide));
+    std::map<std::string, TiledSlide> by_id = list_slides(files_or_folders);
+    find_patients(by_id);
+    for (auto& [id, slide] : by_id) {
+      by_patient[patients_[id].empty() ? id : patients_[id]].push_back(std::move(slide));
     }
     if (sink.folder != nullptr) keep_own_patients(*sink.folder, by_patient);
     int64_t done = 0;
@@ -70,9 +77,12 @@ class TilePredictor : public Predictor {
       std::ranges::copy(rgb.subspan(pick.tile * bytes, bytes), out);
       if (model_.macenko) normalise_stains({out, bytes});
     };
-    return score({size, [&] { return TileLoader(load); }}, rgb.size() / bytes, [&](int64_t done, int64_t tiles) {
-      monitor_.progress({"predict", 1.0 * done / tiles, done, "tiles"});
-    });
+    SlideScores scores =
+        score({size, [&] { return TileLoader(load); }}, rgb.size() / bytes, [&](int64_t done, int64_t tiles) {
+          monitor_.progress({"predict", 1.0 * done / tiles, done, "tiles"});
+        });
+    scores.unchecked = kScaleUnchecked;
+    return scores;
   }
 
   SlideScores score_features(std::span<const float> /*features*/, int64_t /*width*/) override {
@@ -111,9 +121,22 @@ class TilePredictor : public Predictor {
     return slides;
   }
 
+  void find_patients(const std::map<std::string, TiledSlide>& slides) {
+    std::vector<std::string> ids;
+    for (const auto& [id, slide] : slides) ids.push_back(id);
+    const std::filesystem::path& table = options_.patients.slide_table;
+    if (!table.empty()) patients_ = read_patients(options_.patients, ids);
+    std::vector<std::string> unlisted;
+    for (const std::string& id : ids) {
+      if (patients_.try_emplace(id, tcga_patient(id)).first->second.empty()) unlisted.push_back(id);
+    }
+    require(table.empty() || unlisted.empty(), "{}: gives no patient for these slides ({}): {}", table.string(),
+            unlisted.size(), listed(unlisted));
+  }
+
   // Throws if the slide can't be used.
   void cut(TiledSlide& slide) const {
-    if (!slide.files.empty()) return;
+    if (!slide.files.empty()) return scales_.consult_slide(slide.input.id, slide.layout);
     slide = TiledSlide::cut(slide.input, *cutter_);
     require(slide.size() > 0, "{}: has no tissue tiles", slide.input.path.string());
     require(mpp_ == 0 || std::abs(slide.tiling.mpp - mpp_) <= 0.1 * mpp_,
@@ -146,8 +169,12 @@ class TilePredictor : public Predictor {
   }
 
   SlideScores share_of(const SlideScores& whole, const TiledSlide& slide, int64_t first) const {
-    SlideScores scores{
-        .probabilities = whole.probabilities, .tiles = slide.size(), .layout = slide.layout, .patient = &whole};
+    SlideScores scores{.probabilities = whole.probabilities,
+                       .tiles = slide.size(),
+                       .layout = slide.layout,
+                       .patient_id = patients_.at(slide.input.id),
+                       .patient = &whole};
+    if (mpp_ == 0 || !slide.files.empty()) scores.unchecked = kScaleUnchecked;
     for (const auto field : {&SlideScores::attention, &SlideScores::tile_probability}) {
       if ((whole.*field).empty()) continue;
       const auto start = (whole.*field).begin() + first * model_.net.classes;
@@ -162,9 +189,11 @@ class TilePredictor : public Predictor {
   double mpp_;  // Of the model's tiles, or 0.
   PredictorOptions options_;
   const Monitor& monitor_;
+  SlideScales scales_;
   Compute compute_;
   TileNet net_;
   std::optional<SlideCutter> cutter_;
+  std::map<std::string, std::string> patients_;  // By slide. Empty text if unknown.
 };
 
 }  // namespace

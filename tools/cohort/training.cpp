@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "milgrad/engine/autograd.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/text.h"
 
@@ -34,6 +35,12 @@ void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::Update
 std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
                              const Monitor& monitor) {
   check_training_options(options);
+  if (const int unknown = count_unknown_patients(cohort); unknown > 0) {
+    cohort.notes.push_back(
+        fmt::format("warning: the patients of {} slides are not known, so one patient's slides may lie in two folds or "
+                    "sets; give --patient-column or --slide-table",
+                    unknown));
+  }
   for (const std::string& note : cohort.notes) monitor.note(note);
   use_classes(cohort, positive_last(cohort.classes, options.positive));
   std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed,
@@ -65,6 +72,27 @@ std::string loss_digest(const Loss& loss, const Device& device, int32_t classes)
     values += fmt::format("{:.4g} ", value.item());
   }
   return digest(values);
+}
+
+void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name) {
+  constexpr int kProbes = 16;
+  if (!loss) return;
+  Random random(1);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::vector<float> values(shape.rows * shape.classes);
+    std::vector<int32_t> labels(shape.rows);
+    for (float& logit : values) logit = 3 * random.normal();
+    for (int32_t& label : labels) label = random.below(shape.classes);
+    const Tensor logits = Tensor::from(device, {shape.rows, shape.classes}, values).require_grad();
+    const Tensor value = loss(logits, Tensor::from_indices(device, labels));
+    if (value.requires_grad()) backward(value);
+    const std::vector<float> gradient = logits.grad() ? logits.grad().floats() : std::vector<float>();
+    if (std::ranges::any_of(gradient, [](float slope) { return slope != 0; })) return;
+  }
+  fail<UsageError>(
+      "the {} has no gradient, so it would train nothing: it is constant on logits of [{}, {}], which is what a step "
+      "gives it",
+      name, shape.rows, shape.classes);
 }
 
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds) {

@@ -39,4 +39,11 @@ Settings training_settings(const TrainOptions& options, const Cohort& cohort, co
 // its values on a few fixed logits. Empty if there is no such loss.
 std::string loss_digest(const Loss& loss, const Device& device, int32_t classes);
 
+struct LossShape {
+  int64_t rows, classes;
+};
+
+// Fails if a user's loss has no gradient on logits of this shape, as one that compares rows has none on a single row.
+void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name);
+
 }  // namespace milgrad

@@ -1,6 +1,7 @@
 #include "milgrad/tools/cohort/truth.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "milgrad/engine/profiler.h"
@@ -24,10 +25,42 @@ std::vector<std::string> read_id_list(const std::filesystem::path& path) {
   return ids;
 }
 
+// Without the slide's size, outlines are off it if they lie wholly beyond its tiles.
+void require_among_tiles(const Region& region, const TileLayout& layout, const std::filesystem::path& file) {
+  const auto extent = static_cast<int64_t>(std::ceil(layout.extent));
+  Point reach;
+  for (const Point& corner : layout.corners)
+    reach = {std::max(reach.x, corner.x + extent), std::max(reach.y, corner.y + extent)};
+  require(region.empty() || region.area_within(reach) >= 1,
+          "{}: its outlines lie off the slide, whose tiles end at ({}, {}). Were they drawn on another slide, or at "
+          "another scale?",
+          file.string(), reach.x, reach.y);
+}
+
+Region read_placed_region(const std::filesystem::path& file, const GroupRoles& roles, const TileLayout& layout,
+                          const AnnotationOptions& options) {
+  const bool from_qupath = folded(file.extension().string()) != ".xml";
+  if (from_qupath && !layout.bounds_known && !options.zero_bounds) {
+    fail<UsageError>(
+        "{}: QuPath's outlines start at the slide's bounds, which another tool's files don't record. Give train or "
+        "predict "
+        "the slides' folder with --slides or, if their bounds start at 0,0 as Aperio's and Hamamatsu's do, add "
+        "--zero-bounds",
+        file.string());
+  }
+  Region region = read_region(file, roles, layout.bounds);
+  if (layout.slide_size == Point{}) {
+    require_among_tiles(region, layout, file);
+  } else {
+    require_on_slide(region, layout.slide_size, file);
+  }
+  return region;
+}
+
 }  // namespace
 
-std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, const Cohort& cohort,
-                                                const std::function<Point(size_t slide)>& bounds_of,
+std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, Cohort& cohort,
+                                                const std::function<const TileLayout&(size_t slide)>& layout_of,
                                                 const Monitor& monitor) {
   const profiler::Span stage("read annotations");
   std::vector<std::optional<Region>> tumours(cohort.slides.size());
@@ -59,16 +92,19 @@ std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options
       unused["not used, since the slide is partly annotated"].push_back(id);
     } else if (!file) {
       unused[fmt::format("'{}' slides without one", cohort.classes[1])].push_back(id);
-    } else if (Region region = read_region(*file, roles, bounds_of(i)); region.empty()) {
+    } else if (Region region = read_placed_region(*file, roles, layout_of(i), options); region.empty()) {
       unused["not used, since they outline no area"].push_back(id);
     } else {
+      const TileLayout& layout = layout_of(i);
+      if (region.tiles_inside(layout.corners, layout.extent).empty())
+        unused["give no tile labels, since they hold no tile"].push_back(id);
       tumours[i] = std::move(region);
     }
   }
   for (const auto& file : unmatched) unused["files that match none of the slides"].push_back(file.filename());
   for (const auto& id : unmatched_ids) unused["listed as partly annotated, but none of the slides"].push_back(id);
   for (const auto& [why, ids] : unused)
-    monitor.note(fmt::format("annotations: {} ({}): {}", why, ids.size(), listed(ids)));
+    monitor.note(cohort.notes.emplace_back(fmt::format("annotations: {} ({}): {}", why, ids.size(), listed(ids))));
   const bool has_positive = std::ranges::count(cohort.slides, 1, &LabelledSlide::label) > 0;
   require(!has_positive || std::ranges::any_of(tumours, [](const auto& tumour) { return tumour && !tumour->empty(); }),
           "{}: holds no usable annotation of any '{}' slide", options.folder.string(), cohort.classes[1]);

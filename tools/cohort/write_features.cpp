@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/checksum.h"
 #include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/hdf5_file.h"
 #include "milgrad/weights/state_dict.h"
@@ -37,6 +38,7 @@ class FeatureWriter {
     check(H5Dset_extent(features_, extent.data()));
     const Hdf5Rows rows(features_, corners_.size(), corners.size(), width);
     check(H5Dwrite(features_, H5T_NATIVE_FLOAT, rows.memory, rows.file, H5P_DEFAULT, features.data()));
+    checksum_.add(std::as_bytes(features));
     corners_.insert(corners_.end(), corners.begin(), corners.end());
   }
 
@@ -45,6 +47,10 @@ class FeatureWriter {
     const auto lock = lock_hdf5();
     Hdf5Id coords = create_dataset("coords", H5T_STD_I64LE, corners_.size(), 2, 0);
     if (!corners_.empty()) check(H5Dwrite(coords, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, corners_.data()));
+    Checksum of_corners;
+    of_corners.add(std::as_bytes(std::span(corners_)));
+    put_checksum(features_, checksum_);
+    put_checksum(coords, of_corners);
     write_own_attributes();
     write_trident_attributes(coords);
     check(H5Dclose(coords.release()));
@@ -85,12 +91,21 @@ class FeatureWriter {
     put(object, name, type, static_cast<const void*>(&text));
   }
 
+  // Text of a fixed length lies in the dataset's own header, so no damage can take the checksum and leave the data.
+  void put_checksum(hid_t dataset, const Checksum& checksum) const {
+    const std::string text = checksum.text();
+    const Hdf5Id type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, text.size() + 1);
+    put(dataset, kChecksumAttribute, type, text.c_str());
+  }
+
   void write_own_attributes() const {
     put_whole(file_, "milgrad_format", kFeatureFormatVersion);
     put_text(file_, "encoder", header_.identity.encoder);
     put_text(file_, "weights_hash", header_.identity.weights_hash);
     put_real(file_, "mpp", header_.identity.mpp);
     put_whole(file_, "tile_size", header_.identity.tile_size);
+    put_whole(file_, "input_size", header_.identity.input_size);
     put_real(file_, "tile_extent", header_.tile_extent);
     put_whole(file_, "slide_width", header_.slide_width);
     put_whole(file_, "slide_height", header_.slide_height);
@@ -117,14 +132,15 @@ class FeatureWriter {
   Hdf5Id file_;
   Hdf5Id features_;
   std::vector<TileCorner> corners_;
+  Checksum checksum_;
 };
 
 }  // namespace
 
-void write_features(const std::filesystem::path& path, const FeatureHeader& header,
+void write_features(const Destination& destination, const FeatureHeader& header,
                     const std::function<void(const AppendTiles&)>& produce) {
-  write_whole(path, [&](const std::filesystem::path& partial) {
-    FeatureWriter writer(partial, path, header);
+  write_whole(destination, [&](const std::filesystem::path& partial) {
+    FeatureWriter writer(partial, destination.path, header);
     produce([&](auto features, auto corners) { writer.append(features, corners); });
     writer.finish();
   });

@@ -89,7 +89,7 @@ class Workbook {
   }
 
   Table read_sheet(const char* name, const std::string& part) {
-    builder_.table() = {.source = fmt::format("{} (sheet {})", source_, name)};
+    builder_.table() = {.source = fmt::format("{} (sheet {})", source_, name), .sheet = name};
     const pugi::xml_document sheet = load(part);
     unsigned number = 0;
     for (const pugi::xml_node row : child_named(sheet.document_element(), "sheetData")) {

@@ -44,8 +44,6 @@ ClamTraining choose_training(TrainOptions& options, const ClamRunOptions& clam) 
   } else {
     refuse(clam.annotated_share != 1 || clam.coverage != 0,
            "--annotated-share and --coverage are for clam-mixed and ms-clam");
-    refuse(annotated && training.recipe == ClamRecipe::kAbmil,
-           "abmil has no tile head, and so no use for --annotations");
   }
   double dropout = ClamConfig().dropout;
   options.settle(training.fit.epochs, training.fit.patience, training.fit.rule, dropout);
@@ -81,23 +79,29 @@ class ClamRun {
     const SlideScales scales(clam.scale);
     for (size_t i = 0; i < slides_.size() && !clam.annotations.folder.empty(); ++i)
       layouts_[i] = scales.read_layout(slides_[i].input, data_.headers[i]);
-    tumours_ = read_tumours(
-        clam.annotations, data_.cohort, [&](size_t i) { return layouts_[i].bounds; }, monitor);
+    const auto layout_of = [&](size_t i) -> const TileLayout& { return layouts_[i]; };
+    tumours_ = read_tumours(clam.annotations, data_.cohort, layout_of, monitor);
     make_bags();
   }
 
   std::optional<MetricsFile> run() {
     const Compute compute(options_.compute, Work::kTraining, monitor_);
-    Run run(options_.out, settings(compute.device()), options_.overwrite, options_.only_folds);
+    const Settings wanted = settings(compute.device());
+    refuse_flat_loss(clam_.losses.slide_loss, compute.device(),
+                     {.rows = 1, .classes = std::ssize(data_.cohort.classes)}, "slide loss");
+    refuse_flat_loss(clam_.losses.tile_loss, compute.device(), {.rows = 2 * clam_.losses.ranked, .classes = 2},
+                     "tile loss");
+    Run run(options_, wanted, {clam_.annotations.partly_annotated});
     if (run.finished()) {
       monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
-      return MetricsFile(run.metrics_path());
+      return run.metrics();
     }
     Model model{data_.origin};
     model.info.architecture = "clam";
     model.info.recipe = options_.recipe;
     model.info.classes = data_.cohort.classes;
-    model.info.tile_head = training_.recipe != ClamRecipe::kAbmil;
+    model.info.tile_head =
+        training_.reads_annotations() ? clam_.annotated_share > 0 : training_.recipe != ClamRecipe::kAbmil;
     Results results;
     std::optional<BagStore> bags;
     const auto network_of = [&](size_t fold) {
@@ -120,15 +124,22 @@ class ClamRun {
     }
     if (bags) monitor_.progress({"train", 1, epochs_run_, "epochs"});
     bags.reset();
+    model.trained_on = TrainedOn(fingerprint(model.weights));
+    for (const LabelledSlide& slide : slides_) {
+      if (slide.subset != Subset::kTest) model.trained_on.add(slide.input.id, slide.patient_known ? slide.patient : "");
+    }
+    if (clam_.any_tile_head && !model.info.gives_tile_probabilities())
+      data_.cohort.notes.emplace_back(
+          "localisation is scored by the instance head, as in the paper. `predict` takes this model's regions from "
+          "evidence");
     score(model, results);
     run.finish(model, results, data_.cohort, monitor_.command);
-    return MetricsFile(run.metrics_path());
+    return run.metrics();
   }
 
  private:
   // Test slides get no bag, so nothing of theirs can reach training.
   void make_bags() {
-    std::vector<std::string> missed;
     int annotated = 0;
     for (size_t i = 0; i < slides_.size(); ++i) {
       if (slides_[i].subset == Subset::kTest) continue;
@@ -141,12 +152,9 @@ class ClamRun {
       for (int32_t tile = 0; tile < bag.tiles; ++tile) {
         if (inside[tile] != 0) bag.tumor_tiles.push_back(tile);
       }
-      bag.tumor_tiles.empty() ? missed.push_back(slides_[i].input.id) : void(++annotated);
+      if (!bag.tumor_tiles.empty()) ++annotated;
     }
     if (clam_.annotations.folder.empty()) return;
-    if (!missed.empty())
-      monitor_.note(fmt::format("annotations: give no tile labels, since they hold no tile ({}): {}", missed.size(),
-                                listed(missed)));
     if (!training_.reads_annotations() || clam_.annotated_share == 0) {
       monitor_.note("annotations: they score localisation here, and are not trained on");
       return;
@@ -240,7 +248,7 @@ class ClamRun {
   }
 
   void score(const Model& model, Results& results) const {
-    const ClamPredictor predictor(model, {.compute = options_.compute}, monitor_);
+    const ClamPredictor predictor(model, {.compute = options_.compute, .any_tile_head = clam_.any_tile_head}, monitor_);
     const auto read = [&](size_t i) {
       return predictor.make_bag(data_.headers[i].tiles,
                                 [&](std::span<float> out) { read_features(slides_[i].input.path, out); });

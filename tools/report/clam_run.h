@@ -18,6 +18,7 @@ struct ClamRunOptions {
   ClamLossOptions losses;
   bool big = false;
   bool balanced = false;
+  bool any_tile_head = false;  // Scores localisation by the tile head whatever it learnt, as the paper's table does.
 };
 
 // Trains a head for each fold, or resumes doing so, and writes the run's folder.

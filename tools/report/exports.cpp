@@ -11,17 +11,6 @@
 namespace milgrad {
 namespace {
 
-std::vector<Point> called_cells(const SlideMaps& maps) {
-  const HeatLayer* probability = maps.find(HeatScale::kProbability);
-  const HeatLayer& layer = probability != nullptr ? *probability : *maps.find(HeatScale::kEvidence);
-  const float least = probability != nullptr ? 0.5F : kEvidenceRange / 2;
-  std::vector<Point> called;
-  for (size_t i = 0; i < layer.values.size(); ++i) {
-    if (layer.values[i] >= least) called.push_back(maps.cells()[i]);
-  }
-  return called;
-}
-
 std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::string& class_name, Point bounds) {
   const std::string name = nlohmann::json(class_name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   std::string text = R"({"type":"FeatureCollection","features":[)";
@@ -36,7 +25,8 @@ std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::st
       }
       text += "]";
     }
-    text += R"(]},"properties":{"objectType":"annotation","classification":{"name":)" + name + "}}}";
+    text += R"(]},"properties":{"objectType":"annotation","classification":{"name":)" + name;
+    text += R"(,"color":[200,0,0]}}})";  // QuPath refuses a class without a colour.
   }
   text += "\n]}\n";
   return text;
@@ -44,18 +34,18 @@ std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::st
 
 }  // namespace
 
-void write_regions(const std::filesystem::path& folder, const SlideMaps& maps, Point bounds) {
-  const std::vector<DrawnShape> shapes = outline_tiles(called_cells(maps), maps.cell_side());
-  write_whole(folder / "regions.geojson", regions_geojson(shapes, maps.class_name(), bounds));
+void write_regions(const Destination& for_qupath, const Destination& for_asap, const SlideMaps& maps, Point bounds) {
+  const std::vector<DrawnShape> shapes = outline_tiles(maps.called_cells(), maps.cell_side());
+  write_whole(for_qupath, regions_geojson(shapes, maps.class_name(), bounds));
   std::vector<DrawnShape> rings;  // ASAP has no holes, so they become cut-outs, as in Camelyon16.
   for (const DrawnShape& shape : shapes) {
     for (size_t i = 0; i < shape.outlines.size(); ++i)
       rings.push_back({i == 0 ? maps.class_name() : "Exclusion", {shape.outlines[i]}});
   }
-  write_asap(folder / "regions.xml", rings);
+  write_asap(for_asap, rings);
 }
 
-void write_heat_pyramid(const std::filesystem::path& path, const SlideMaps& maps, double slide_mpp) {
+void write_heat_pyramid(const Destination& destination, const SlideMaps& maps, double slide_mpp) {
   // A cell is one of JPEG's 16-pixel blocks, which keeps its edges sharp and its colour flat.
   constexpr int kCellPixels = 16, kTileSize = 256, kLongestSide = 1 << 16;
   const Point size = maps.slide_size();
@@ -89,7 +79,7 @@ void write_heat_pyramid(const std::filesystem::path& path, const SlideMaps& maps
         by_tile[{column * kTileSize, row * kTileSize}].push_back(square);
     }
   }
-  write_pyramid(path, options, [&](Point corner) -> std::optional<Image> {
+  write_pyramid(destination, options, [&](Point corner) -> std::optional<Image> {
     const auto squares = by_tile.find({corner.x, corner.y});
     if (squares == by_tile.end()) return std::nullopt;
     Image tile(kTileSize, kTileSize);

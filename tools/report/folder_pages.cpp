@@ -8,20 +8,24 @@
 #include "milgrad/tools/report/html.h"
 #include "milgrad/tools/report/metrics.h"
 #include "milgrad/tools/report/predictions.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
 
-// The reason for each slide that failed.
-std::map<std::string, std::string> read_failures(const std::filesystem::path& folder) {
-  std::map<std::string, std::string> failures;
-  if (!exists(folder / "status.csv")) return failures;
+enum class Slides { kFailed, kSucceeded };
+
+// The reasons in status.csv, by slide.
+std::map<std::string, std::string> read_reasons(const std::filesystem::path& folder, Slides wanted) {
+  std::map<std::string, std::string> reasons;
+  if (!exists(folder / "status.csv")) return reasons;
   const Table status = read_table(folder / "status.csv", {"slide_id", "outcome", "reason"});
   const size_t id = status.column({"slide_id"}), outcome = status.column({"outcome"}), why = status.column({"reason"});
   for (const TableRow& row : status.rows) {
-    if (row[outcome] == "failed") failures[row[id]] = row[why];
+    const Slides kind = row[outcome] == "failed" ? Slides::kFailed : Slides::kSucceeded;
+    if (kind == wanted && !row[why].empty()) reasons[row[id]] = row[why];
   }
-  return failures;
+  return reasons;
 }
 
 struct TissueCard {
@@ -31,7 +35,7 @@ struct TissueCard {
 };
 
 TissueCard read_tissue_card(const std::filesystem::path& features) {
-  TissueCard card{features.stem(), "", "No tissue was found.", INFINITY};
+  TissueCard card{as_utf8(features.stem().string()), "", "No tissue was found.", INFINITY};
   try {
     const FeatureHeader header = read_feature_header(features);
     if (header.tiles == 0) return card;
@@ -83,19 +87,32 @@ void rank_outliers(std::vector<TissueCard>& cards) {
 
 }  // namespace
 
-void write_prediction_index(const std::filesystem::path& folder, const ModelInfo& model) {
-  const auto by_id = read_predictions(folder / "predictions.csv", model);
-  std::vector<std::pair<std::string, std::vector<double>>> slides(by_id.begin(), by_id.end());
+std::vector<std::string> read_remarks(const std::filesystem::path& folder) {
+  std::map<std::string, int> counts;
+  for (const auto& [id, remark] : read_reasons(folder, Slides::kSucceeded)) ++counts[remark];
+  std::vector<std::string> remarks;
+  remarks.reserve(counts.size());
+  for (const auto& [remark, count] : counts)
+    remarks.push_back(fmt::format("{} ({} slide{})", remark, count, count == 1 ? "" : "s"));
+  return remarks;
+}
+
+void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
+  const std::filesystem::path folder = out.path();
+  std::vector<std::pair<std::string, std::vector<double>>> slides;
+  for (const auto& [id, slide] : read_predictions(folder / "predictions.csv", model))
+    slides.emplace_back(id, slide.probabilities);
   const bool two = model.classes.size() == 2;
   if (two) std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second[1]; });
   Html rows, failures;
   for (const auto& [id, probabilities] : slides) {
-    const auto linked = [&, &name = id](const Html& content) {
+    const std::string name = slide_folder(id);
+    const auto linked = [&](const Html& content) {
       return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content)
                                                   : content;
     };
-    const Html preview = exists(folder / id / "preview.jpg")
-                             ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(id)))
+    const Html preview = exists(folder / name / "preview.jpg")
+                             ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(name)))
                              : Html();
     const int predicted = predicted_class(probabilities, model.threshold);
     const double probability = probabilities[two ? 1 : predicted];
@@ -103,25 +120,27 @@ void write_prediction_index(const std::filesystem::path& folder, const ModelInfo
                  "{:.3f}</td></tr>\n",
                  preview, linked(html("{}", id)), model.classes[predicted], probability, probability, probability);
   }
-  for (const auto& [id, why] : read_failures(folder))
+  for (const auto& [id, why] : read_reasons(folder, Slides::kFailed))
     failures += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
+  for (const std::string& remark : read_remarks(folder)) failures += html(R"(<li class="warning">{}</li>)", remark);
   std::string summary = fmt::format("{} slide{}.", slides.size(), slides.size() == 1 ? "" : "s");
   if (two)
     summary += fmt::format(" A slide is called {} from a probability of {:.3f}.", model.classes[1], model.threshold);
   const std::string column = fmt::format("p({})", two ? model.classes[1] : "prediction");
-  write_page(folder / "index.html", "Predictions",
+  write_page(out.file("index.html"), "Predictions",
              filled("predictions.html", {{"summary", html("{}", summary)},
                                          {"failures", failures},
                                          {"table", sortable_table({"Map", "Slide", "Prediction", column}, rows)}}));
 }
 
-void write_contact_sheet(const std::filesystem::path& folder) {
+void write_contact_sheet(const OutputFolder& out) {
+  const std::filesystem::path folder = out.path();
   std::vector<TissueCard> cards;
-  const std::map<std::string, std::string> failures = read_failures(folder);
+  const std::map<std::string, std::string> failures = read_reasons(folder, Slides::kFailed);
   cards.reserve(failures.size());
   for (const auto& [id, why] : failures) cards.push_back({id, "", "Failed: " + why, INFINITY});
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string id = entry.path().stem();
+    const std::string id = as_utf8(entry.path().stem().string());
     if (entry.path().extension() == ".h5" && !id.starts_with('.') && !failures.contains(id))
       cards.push_back(read_tissue_card(entry.path()));
   }
@@ -138,7 +157,7 @@ void write_contact_sheet(const std::filesystem::path& folder) {
                   card.remark.empty() ? "" : "outlier", picture, card.id, card.facts, card.remark);
   }
   const auto outliers = std::ranges::count_if(cards, [](const TissueCard& card) { return !card.remark.empty(); });
-  write_page(folder / "tissue.html", "Tissue",
+  write_page(out.file("tissue.html"), "Tissue",
              filled("tissue.html",
                     {{"slides", html("{}", cards.size())}, {"outliers", html("{}", outliers)}, {"cards", sheet}}));
 }

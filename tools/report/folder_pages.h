@@ -1,14 +1,18 @@
 #pragma once
 
 #include "milgrad/tools/cohort/model_file.h"
+#include "milgrad/tools/cohort/output_folder.h"
 
 // The pages that list a folder's slides. They are made from its files alone, so they hold what earlier runs left too.
 namespace milgrad {
 
+// What status.csv says of the slides that succeeded, such as what could not be checked, with how many it concerns.
+std::vector<std::string> read_remarks(const std::filesystem::path& folder);
+
 // Writes index.html beside the predictions.csv that `predict` wrote.
-void write_prediction_index(const std::filesystem::path& folder, const ModelInfo& model);
+void write_prediction_index(const OutputFolder& out, const ModelInfo& model);
 
 // Writes tissue.html beside the feature files that `extract` wrote: every slide's tissue picture, outliers first.
-void write_contact_sheet(const std::filesystem::path& folder);
+void write_contact_sheet(const OutputFolder& out);
 
 }  // namespace milgrad

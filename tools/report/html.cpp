@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "milgrad/tools/slide/jpeg.h"
+#include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -21,7 +22,7 @@ std::string page_file(const std::string& name) {
 
 std::string escaped(std::string_view text) {
   std::string safe;
-  for (const unsigned char c : text) {
+  for (const unsigned char c : as_utf8(text)) {
     if (std::string_view("&<>\"'").find(static_cast<char>(c)) != std::string_view::npos) {
       safe += fmt::format("&#{:d};", c);
     } else {
@@ -73,14 +74,13 @@ Html filled(const std::string& file, const Slots& slots) {
   return Html(fmt::vformat(page_file(file), values));
 }
 
-void write_page(const std::filesystem::path& path, const std::string& title, const Html& body,
-                const std::string& script) {
+void write_page(const Destination& destination, const std::string& title, const Html& body, const std::string& script) {
   const Slots slots = {{"title", html("{}", title)},
                        {"style", Html(page_file("style.css"))},
                        {"body", body},
                        {"version", Html(MILGRAD_VERSION)},
                        {"script", Html(page_file(script))}};
-  write_whole(path, filled("page.html", slots).markup);
+  write_whole(destination, filled("page.html", slots).markup);
 }
 
 }  // namespace milgrad

@@ -8,6 +8,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/image.h"
+#include "milgrad/weights/whole_file.h"
 
 // What the pages and plots are made of. Text reaches them only through html(), which keeps it text.
 namespace milgrad {
@@ -47,7 +48,7 @@ using Slots = std::map<std::string, Html>;
 // A file of pages/, with each {name} replaced.
 Html filled(const std::string& file, const Slots& slots);
 // Writes a page that needs no other file for its style and its `script`, a file of pages/.
-void write_page(const std::filesystem::path& path, const std::string& title, const Html& body,
+void write_page(const Destination& destination, const std::string& title, const Html& body,
                 const std::string& script = "table.js");
 
 }  // namespace milgrad

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 
 #include "milgrad/kernels/error.h"
 
@@ -19,7 +20,7 @@ std::vector<size_t> called_tiles(const TileMap& tiles) {
   std::vector<size_t> called;
   for (size_t i = 0; i < tiles.corners.size(); ++i) {
     require(!std::isnan(tiles.probabilities[i]), "tile {} has a probability of NaN", i);
-    if (tiles.probabilities[i] >= 0.5F) called.push_back(i);
+    if (tiles.probabilities[i] >= kCalled) called.push_back(i);
   }
   return called;
 }
@@ -83,6 +84,15 @@ double major_axis(const Island& island) {
 }
 
 }  // namespace
+
+std::vector<float> tile_strengths(const std::vector<float>& probabilities, const std::vector<float>& evidence) {
+  constexpr float kCalledEvidence = 5;
+  if (!probabilities.empty()) return probabilities;
+  std::vector<float> strengths = evidence;
+  // Evidence runs into the thousands, where a sigmoid would tie all tiles at 1.
+  for (float& value : strengths) value = kCalled + std::atan(value - kCalledEvidence) / std::numbers::pi_v<float>;
+  return strengths;
+}
 
 std::optional<double> dice_score(const TileMap& tiles, const Region& truth) {
   const Point size = size_holding(truth, tiles, 0);

@@ -8,7 +8,13 @@
 
 namespace milgrad {
 
-// One slide's tiles with their probability of tumour. A tile is called tumour at 0.5 or more.
+inline constexpr float kCalled = 0.5F;
+
+// How strongly each tile is called tumour, from 0 to 1: its probability or, from a model that gives none, a rising
+// function of its evidence that reaches kCalled at +5.
+std::vector<float> tile_strengths(const std::vector<float>& probabilities, const std::vector<float>& evidence);
+
+// One slide's tiles with their strengths. A tile is called tumour at kCalled or more.
 struct TileMap {
   std::span<const Point> corners;
   std::span<const float> probabilities;

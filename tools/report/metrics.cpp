@@ -1,18 +1,16 @@
 #include "milgrad/tools/report/metrics.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <set>
 
 #include "milgrad/engine/random.h"
 #include "milgrad/models/ranking.h"
 
 namespace milgrad {
 namespace {
-
-constexpr std::array kMetricNames = {"auc", "auprc", "f1", "sensitivity", "specificity", "accuracy"};
-using MetricValues = std::array<double, kMetricNames.size()>;
 
 void check_scored(const ScoredSlides& slides) {
   const size_t count = slides.labels.size();
@@ -41,45 +39,69 @@ std::vector<int> predicted_classes(const ScoredSlides& slides, double threshold)
   return predicted;
 }
 
-// Sorts once; a resample then only says how many times each slide counts.
-class WeightedMetrics {
+// Of two classes, the positive one. Of more, each that is present.
+std::vector<int> scored_classes(const ScoredSlides& slides) {
+  if (slides.classes == 2) return {1};
+  const std::set<int> present(slides.labels.begin(), slides.labels.end());
+  return {present.begin(), present.end()};
+}
+
+Estimate mean_estimate(const std::vector<Estimate>& estimates) {
+  Estimate mean{0, 0, 0};
+  for (const Estimate& one : estimates) mean = {mean.value + one.value, mean.low + one.low, mean.high + one.high};
+  const auto count = static_cast<double>(estimates.size());
+  return {mean.value / count, mean.low / count, mean.high / count};
+}
+
+// A share of slides, each with its patient's number.
+class Proportion {
  public:
-  WeightedMetrics(const ScoredSlides& slides, double threshold)
-      : labels_(slides.labels), predicted_(predicted_classes(slides, threshold)) {
-    for (int c = 0; c < slides.classes; ++c) {
-      const bool scored = slides.classes == 2 ? c == 1 : std::ranges::count(labels_, c) > 0;
-      if (scored) rankings_.emplace(c, rank_class(slides, c));
-    }
+  void add(int patient, bool counts) {
+    ++slides_of_[patient];
+    ++slides_;
+    counted_ += counts ? 1 : 0;
   }
 
-  MetricValues operator()(std::span<const int> weights) const {
-    const double total = std::reduce(weights.begin(), weights.end());
-    MetricValues sums{};
-    for (const auto& [c, ranking] : rankings_) {
-      int actual = 0;
-      int called = 0;
-      int hits = 0;
-      int correct = 0;
-      for (size_t i = 0; i < weights.size(); ++i) {
-        actual += weights[i] * (labels_[i] == c);
-        called += weights[i] * (predicted_[i] == c);
-        hits += weights[i] * (labels_[i] == c) * (predicted_[i] == c);
-        correct += weights[i] * (labels_[i] == predicted_[i]);
-      }
-      const MetricValues values = {
-          ranking.auc(weights), ranking.average_precision(weights),     2.0 * hits / (actual + called),
-          1.0 * hits / actual,  1 - (called - hits) / (total - actual), correct / total};
-      std::ranges::transform(sums, values, sums.begin(), std::plus());
-    }
-    for (double& sum : sums) sum /= static_cast<double>(rankings_.size());
-    return sums;
+  // A patient's slides are taken to succeed or fail together. Kish's formula then says how many independent ones they
+  // are worth.
+  double independent_slides() const {
+    double squares = 0;
+    for (const auto& [patient, slides] : slides_of_) squares += slides * slides;
+    return slides_ * slides_ / squares;
   }
+
+  Estimate estimate() const { return wilson_interval(counted_ / slides_, independent_slides()); }
 
  private:
-  std::vector<int> labels_;
-  std::vector<int> predicted_;
-  std::map<int, Ranking> rankings_;
+  std::map<int, double> slides_of_;
+  double slides_ = 0, counted_ = 0;
 };
+
+// One class against the rest.
+struct ClassProportions {
+  Proportion sensitivity, specificity;
+  Proportion overlap;  // The hits among the slides that are in the class or are called so.
+
+  // F1 is 2J / (1 + J) of that overlap J, and rises with it.
+  Estimate f1() const {
+    const Estimate j = overlap.estimate();
+    const auto f1_of = [](double share) { return 2 * share / (1 + share); };
+    return {f1_of(j.value), f1_of(j.low), f1_of(j.high)};
+  }
+};
+
+ClassProportions count_class(int c, const std::vector<int>& labels, const std::vector<int>& predicted,
+                             const std::vector<int>& patients) {
+  ClassProportions counts;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const bool actual = labels[i] == c;
+    const bool called = predicted[i] == c;
+    if (actual) counts.sensitivity.add(patients[i], called);
+    if (!actual) counts.specificity.add(patients[i], !called);
+    if (actual || called) counts.overlap.add(patients[i], actual && called);
+  }
+  return counts;
+}
 
 // Numbers the patients in the order of their names, so that the order of the slides doesn't change an interval.
 std::vector<int> number_patients(const ScoredSlides& slides) {
@@ -96,6 +118,37 @@ double sorted_quantile(const std::vector<double>& sorted, double share) {
   if (sorted.empty()) return NAN;
   const double place = share * static_cast<double>(sorted.size() - 1);
   return std::lerp(sorted[size_t(place)], sorted[size_t(std::ceil(place))], place - std::floor(place));
+}
+
+struct Resampling {
+  std::vector<int> patients;  // Each slide's.
+  uint64_t seed;
+  int resamples;
+};
+
+// `measure` takes how many times each slide counts.
+Estimate resample_patients(const Resampling& how, const std::function<double(std::span<const int>)>& measure) {
+  std::vector<int> weights(how.patients.size(), 1);
+  const double whole = measure(weights);
+  std::vector<double> samples;
+  std::vector<int> draws(weights.empty() ? 0 : std::ranges::max(how.patients) + 1);
+  Random random(how.seed);
+  for (int resample = 0; resample < how.resamples; ++resample) {
+    std::ranges::fill(draws, 0);
+    for (size_t i = 0; i < draws.size(); ++i) ++draws[random.below(std::ssize(draws))];
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = draws[how.patients[i]];
+    const double value = measure(weights);
+    if (!std::isnan(value)) samples.push_back(value);
+  }
+  std::ranges::sort(samples);
+  return {whole, sorted_quantile(samples, 0.025), sorted_quantile(samples, 0.975)};
+}
+
+// If the classes are perfectly apart, every resample gives the same figure. Then all that has been seen is `pairs`
+// independent pairs of a positive and a negative slide in the right order, and that is a proportion.
+Estimate unless_a_point(const Estimate& resampled, double pairs) {
+  constexpr double kRounding = 1e-9;
+  return resampled.high - resampled.low < kRounding ? wilson_interval(resampled.value, pairs) : resampled;
 }
 
 std::vector<Ranking::Step> threshold_steps(const ScoredSlides& slides, int positive) {
@@ -119,32 +172,47 @@ int predicted_class(std::span<const double> probabilities, double threshold) {
   return static_cast<int>(std::ranges::max_element(probabilities) - probabilities.begin());
 }
 
+Estimate wilson_interval(double share, double trials) {
+  constexpr double kZ = 1.959963984540054;  // The normal distribution's 97.5th percentile.
+  const double pull = kZ * kZ / trials;
+  const double centre = (share + pull / 2) / (1 + pull);
+  const double margin = std::sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
+  return {share, share == 0 ? 0 : centre - margin, share == 1 ? 1 : centre + margin};
+}
+
 std::map<std::string, Estimate> classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed,
                                                        int resamples) {
-  const WeightedMetrics measure(slides, threshold);
-  const std::vector<int> patient = number_patients(slides);
-  std::vector<int> weights(patient.size(), 1);
-  const MetricValues whole = measure(weights);
+  const std::vector<int> predicted = predicted_classes(slides, threshold);
+  const Resampling how{number_patients(slides), seed, resamples};
 
-  std::array<std::vector<double>, kMetricNames.size()> samples;
-  std::vector<int> draws(patient.empty() ? 0 : std::ranges::max(patient) + 1);
-  Random random(seed);
-  for (int resample = 0; resample < resamples; ++resample) {
-    std::ranges::fill(draws, 0);
-    for (size_t i = 0; i < draws.size(); ++i) ++draws[random.below(std::ssize(draws))];
-    for (size_t i = 0; i < weights.size(); ++i) weights[i] = draws[patient[i]];
-    const MetricValues values = measure(weights);
-    for (size_t m = 0; m < values.size(); ++m) {
-      if (!std::isnan(values[m])) samples[m].push_back(values[m]);
-    }
+  std::vector<Ranking> rankings;
+  std::vector<Estimate> sensitivities, specificities, f1s;
+  double pairs = INFINITY;
+  for (const int c : scored_classes(slides)) {
+    rankings.push_back(rank_class(slides, c));
+    const ClassProportions counts = count_class(c, slides.labels, predicted, how.patients);
+    sensitivities.push_back(counts.sensitivity.estimate());
+    specificities.push_back(counts.specificity.estimate());
+    f1s.push_back(counts.f1());
+    pairs = std::min({pairs, counts.sensitivity.independent_slides(), counts.specificity.independent_slides()});
   }
+  Proportion accuracy;
+  for (size_t i = 0; i < predicted.size(); ++i) accuracy.add(how.patients[i], predicted[i] == slides.labels[i]);
 
-  std::map<std::string, Estimate> metrics;
-  for (size_t m = 0; m < whole.size(); ++m) {
-    std::ranges::sort(samples[m]);
-    metrics[kMetricNames[m]] = {whole[m], sorted_quantile(samples[m], 0.025), sorted_quantile(samples[m], 0.975)};
-  }
-  return metrics;
+  const auto mean_area = [&](double (Ranking::*area)(std::span<const int>) const) {
+    const auto measure = [&](std::span<const int> weights) {
+      double sum = 0;
+      for (const Ranking& ranking : rankings) sum += (ranking.*area)(weights);
+      return sum / static_cast<double>(rankings.size());
+    };
+    return unless_a_point(resample_patients(how, measure), pairs);
+  };
+  return {{"auc", mean_area(&Ranking::auc)},
+          {"auprc", mean_area(&Ranking::average_precision)},
+          {"f1", mean_estimate(f1s)},
+          {"sensitivity", mean_estimate(sensitivities)},
+          {"specificity", mean_estimate(specificities)},
+          {"accuracy", accuracy.estimate()}};
 }
 
 double choose_threshold(const ScoredSlides& validation) {

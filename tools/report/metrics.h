@@ -31,8 +31,12 @@ std::pair<double, double> mean_and_deviation(std::span<const double> values);
 // Of two classes, the positive one if its probability reaches `threshold`; of more, the most probable.
 int predicted_class(std::span<const double> probabilities, double threshold);
 
-// "auc", "auprc", "f1", "sensitivity", "specificity" and "accuracy", with intervals from resampling patients. With more
-// than two classes, all but accuracy are means over the classes present, each against the rest.
+// Wilson's score interval for a share of so many independent trials.
+Estimate wilson_interval(double share, double trials);
+
+// "auc" and "auprc", with intervals from resampling patients, and "f1", "sensitivity", "specificity" and "accuracy",
+// with score intervals. With more than two classes, all but accuracy are means over the classes present, each against
+// the rest.
 std::map<std::string, Estimate> classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed = 0,
                                                        int resamples = 2000);
 

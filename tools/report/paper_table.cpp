@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/output_folder.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -67,10 +68,13 @@ std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOp
     methods.push_back({"phase 1 alone, 80 %", "phase-one-80", "clam-mixed", 0.8, true});
     methods.push_back({"MS-CLAM, 80 %", "ms-clam-80", "ms-clam", 0.8});
   }
+  const OutputFolder folder(options.out, "table");
+  folder.reserve({"table.md"});
   std::vector<PaperRow> rows;
   for (const Method& method : methods) {
     PaperRow& row = rows.emplace_back(PaperRow{method.name});
     ClamRunOptions variant = clam;
+    variant.any_tile_head = true;
     variant.annotated_share = method.share;
     variant.phase_one_only = method.phase_one_only;
     if (&method == methods.data()) variant.coverage = 0;  // Plain CLAM labels no tiles.
@@ -82,7 +86,7 @@ std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOp
     }
   }
   std::string table = format_paper_table(rows, {"auc", "f1", "dice", "tile_specificity", "froc"});
-  write_whole(options.out / "table.md", table);
+  write_whole(folder.file("table.md"), table);
   return table;
 }
 

@@ -1,19 +1,12 @@
 #include "milgrad/tools/report/predict.h"
 
-#include <algorithm>
-
-#include <set>
-
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/folder_lock.h"
-#include "milgrad/tools/cohort/splits.h"
+#include "milgrad/tools/cohort/checksum.h"
 #include "milgrad/tools/cohort/status.h"
-#include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/report/report.h"
 #include "milgrad/tools/report/scored_so_far.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {
@@ -24,23 +17,6 @@ void name_classes(ModelInfo& model, const std::vector<std::string>& names) {
   if (names.size() != model.classes.size())
     fail<UsageError>("give --class-name {} times, once for each of the model's classes", model.classes.size());
   model.classes = names;
-}
-
-void keep_test_slides(Cohort& cohort) {
-  if (std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset) == 0) return;
-  refuse_leaks(cohort);
-  const size_t others =
-      std::erase_if(cohort.slides, [](const LabelledSlide& slide) { return slide.subset != Subset::kTest; });
-  if (others > 0) cohort.notes.push_back(fmt::format("left out, slides that are not in the test set: {}", others));
-}
-
-// A model that reads pixels gives all of a patient's slides one prediction, which must count once.
-void count_patients_once(Cohort& cohort, const std::map<std::string, std::vector<double>>& predictions) {
-  std::set<std::tuple<std::string, int, std::vector<double>>> seen;
-  const size_t repeats = std::erase_if(cohort.slides, [&](const LabelledSlide& slide) {
-    return !seen.emplace(slide.patient, slide.label, predictions.at(slide.input.id)).second;
-  });
-  if (repeats > 0) cohort.notes.push_back(fmt::format("left out, further slides of a patient: {}", repeats));
 }
 
 void check_overlap(const PredictOptions& options) {
@@ -54,30 +30,155 @@ void check_overlap(const PredictOptions& options) {
   }
 }
 
-// A pass of its own, so that overlapping tiles change no prediction and no figure. Returns how many slides failed in
-// it.
-int refine_maps(const PredictOptions& options, const Model& model, const MapWriter& maps,
-                const std::map<std::string, std::vector<double>>& predictions, SharedFolder& folder,
-                const Monitor& monitor) {
-  if (options.maps.overlap == 1 || predictions.empty()) return 0;
-  PredictorOptions finer = options.predictor;
-  finer.cutting.overlap = options.maps.overlap;
-  int failures = 0;
-  const auto scored = [&](const std::string& id, const SlideScores& finer_scores) {
-    if (!predictions.contains(id)) return;
-    SlideScores scores = finer_scores;
-    scores.probabilities = predictions.at(id);
-    maps.write(options.out / id, id, scores);
-  };
-  const auto failed = [&](const std::string& id, const std::string& why) {
-    if (!predictions.contains(id)) return;
-    monitor.note(fmt::format("{}: its maps are without --overlap: {}", id, why));
-    ++failures;
-  };
-  make_predictor(model, finer, monitor)
-      ->predict(options.inputs, {.scored = scored, .failed = failed, .folder = &folder});
-  return failures;
+Settings prediction_settings(const PredictOptions& options, const Model& model) {
+  std::string inputs;
+  for (const std::filesystem::path& input : options.inputs) inputs += weakly_canonical(input / "").string() + "\n";
+  Settings settings = model.info.to_metadata();
+  settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
+  return settings;
 }
+
+class PredictionJob {
+ public:
+  PredictionJob(const PredictOptions& options, const Model& model, const Monitor& monitor)
+      : options_(options),
+        model_(model),
+        monitor_(monitor),
+        maps_(options.maps, options.predictor.cutting.groups, model.info, monitor),
+        predictor_(make_predictor(model, options.predictor, monitor)),
+        settings_(prediction_settings(options, model)),
+        earlier_(options.overwrite ? Earlier::kOverwrite : Earlier::kResume),
+        folder_(options.out, "predict", options.shard, settings_, earlier_, monitor),
+        scored_so_far_(folder_, options, settings_),
+        status_(monitor) {}
+
+  // Returns how many inputs failed.
+  int run() {
+    folder_.protect_input(options_.predictor.patients.slide_table);
+    folder_.reserve({"settings.json", "trained_on.json", "predictions.csv", "status.csv", "index.html"});
+    folder_.claim(settings_, earlier_);
+
+    predictor_->predict(options_.inputs,
+                        {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
+                         .failed = [&](const auto& id, const auto& why) { status_.add_failure(id, why); },
+                         .recall = [&](const InputFile& slide) { return recall(slide); },
+                         .folder = &folder_});
+    write_table();
+    if (!predictions_.empty()) folder_.publish();
+    if (folder_.works_aside())
+      monitor_.note(
+          fmt::format("{}: keeps its earlier predictions, since no input could be scored", options_.out.string()));
+
+    const int failures = status_.finish(folder_) + refine_maps();
+    if (folder_.end() && folder_.has("predictions.csv")) write_prediction_index(folder_, model_.info);
+    // An array may be submitted again for the sake of one task.
+    if (failures == 0 && options_.shard.count == 1) scored_so_far_.clear();
+    return failures;
+  }
+
+ private:
+  void store(const std::string& id, SlideScores scores) {
+    if (!options_.no_maps && !scores.layout.corners.empty() && !scores.layout.bounds_known) {
+      if (!scores.unchecked.empty()) scores.unchecked += "; ";
+      scores.unchecked +=
+          "the slide's bounds could not be checked without --slides, so the files for QuPath start at 0,0";
+    }
+    scored_so_far_.forget(id);
+    if (options_.no_maps) {
+      folder_.remove_all(slide_folder(id) + "/");  // They may be of an earlier version of the input.
+    } else {
+      maps_.write(folder_, id, scores);
+    }
+    scored_so_far_.remember(id, scores);
+    accept(id, scores, "done");
+  }
+
+  bool recall(const InputFile& input) {
+    const std::optional<ScoredSoFar::Recalled> slide = scored_so_far_.recall(input);
+    if (!slide) return false;
+    try {
+      if (slide->has_old_maps && !options_.no_maps) renew_maps(input, slide->scores);
+    } catch (const std::runtime_error&) {
+      return false;  // Scoring it again mends its files, or says why not.
+    }
+    accept(input.id, slide->scores, "kept");
+    return true;
+  }
+
+  // From the tiles' scores, so that the slide needn't be encoded again.
+  void renew_maps(const InputFile& input, const SlideScores& recalled) {
+    SlideScores scores = read_tile_scores(folder_.path() / slide_folder(input.id), model_.info);
+    const Slide slide(input.path);
+    scores.probabilities = recalled.probabilities;
+    scores.layout.slide_path = input.path;
+    scores.layout.slide_size = {slide.width(), slide.height()};
+    maps_.write(folder_, input.id, scores);
+    scored_so_far_.remember(input.id, scores);
+  }
+
+  void accept(const std::string& id, const SlideScores& scores, const char* outcome) {
+    predictions_[id] = {scores.probabilities, scores.patient_id};
+    status_.add(id, outcome, scores.tiles, scores.unchecked);
+  }
+
+  void write_table() const {
+    const ModelInfo& info = model_.info;
+    const bool has_patients = !options_.predictor.patients.slide_table.empty();
+    ColumnNames columns = prediction_columns(info);
+    if (has_patients) columns.emplace_back("case_id");
+    RowsById rows;
+    for (const auto& [id, slide] : predictions_) {
+      CsvWriter row;
+      add_prediction(row, id, predicted_class(slide.probabilities, info.threshold), slide.probabilities, info);
+      if (has_patients) row.text(slide.patient);
+      rows[id] = row.end_row().content();
+    }
+    const Settings trained_on = model_.trained_on.to_metadata();
+    if (!rows.empty() && !trained_on.empty())
+      write_whole(folder_.file("trained_on.json"), settings_to_json(trained_on));
+
+    const std::string before = file_checksum(folder_.path() / "predictions.csv");
+    // Not sooner, or `evaluate` would score a part of the cohort.
+    folder_.write_table("predictions.csv", CsvWriter(columns).content(), rows,
+                        SharedFolder::Written::kWhenAllHaveEnded);
+    if (file_checksum(folder_.path() / "predictions.csv") == before) return;
+    for (const std::string& name : findings_files()) folder_.remove(name);  // They were of other predictions.
+  }
+
+  // A pass of its own, so that overlapping tiles change no prediction and no figure. Returns how many slides failed in
+  // it.
+  int refine_maps() {
+    if (options_.maps.overlap == 1 || predictions_.empty()) return 0;
+    PredictorOptions finer = options_.predictor;
+    finer.cutting.overlap = options_.maps.overlap;
+    int failures = 0;
+    const auto scored = [&](const std::string& id, SlideScores scores) {
+      if (!predictions_.contains(id)) return;
+      scores.probabilities = predictions_.at(id).probabilities;
+      maps_.redraw(folder_, id, scores);
+    };
+    const auto failed = [&](const std::string& id, const std::string& why) {
+      if (!predictions_.contains(id)) return;
+      monitor_.note(fmt::format("{}: its maps are without --overlap: {}", id, why));
+      ++failures;
+    };
+    make_predictor(model_, finer, monitor_)
+        ->predict(options_.inputs, {.scored = scored, .failed = failed, .folder = &folder_});
+    return failures;
+  }
+
+  const PredictOptions& options_;
+  const Model& model_;
+  const Monitor& monitor_;
+  MapWriter maps_;
+  std::unique_ptr<Predictor> predictor_;
+  Settings settings_;
+  Earlier earlier_;
+  SharedFolder folder_;
+  ScoredSoFar scored_so_far_;
+  StatusTable status_;
+  Predictions predictions_;
+};
 
 }  // namespace
 
@@ -85,94 +186,7 @@ int predict_to_folder(const PredictOptions& options, const Monitor& monitor) {
   Model model = load_model(options.model);
   name_classes(model.info, options.class_names);
   check_overlap(options);
-  const MapWriter maps(options.maps, options.predictor.cutting.groups, model.info, monitor);
-  const std::unique_ptr<Predictor> predictor = make_predictor(model, options.predictor, monitor);
-
-  std::string inputs;
-  for (const std::filesystem::path& input : options.inputs) inputs += weakly_canonical(input / "").string() + "\n";
-  Settings settings = model.info.to_metadata();
-  settings.insert({{"command", "predict"}, {"model", fingerprint(model.weights)}, {"inputs", digest(inputs)}});
-  SharedFolder folder(options.out, options.shard, settings, options.overwrite, monitor);
-  claim_folder(options.out, settings, "predictions.csv", options.overwrite);
-  // Neither may outlive the settings or the slides' files that it describes. Until then a failed run loses nothing.
-  const auto remove_summaries = [&] {
-    remove_findings(options.out);
-    for (const char* name : {"predictions.csv", "index.html"}) remove(options.out / name);
-  };
-  if (options.overwrite) remove_summaries();
-
-  StatusTable status(monitor);
-  ScoredSoFar earlier(options, settings);
-  std::map<std::string, std::vector<double>> probabilities;
-  const auto recall = [&](const InputFile& slide) {
-    const std::optional<SlideScores> scores = earlier.recall(slide);
-    if (!scores) return false;
-    probabilities[slide.id] = scores->probabilities;
-    status.add(slide.id, "kept", scores->tiles);
-    return true;
-  };
-  const auto scored = [&](const std::string& id, const SlideScores& scores) {
-    remove_summaries();
-    earlier.forget(id);
-    for (const char* name : {"slide.json", "tiles.csv", "tiles.geojson", "top_tiles.png"})
-      remove(options.out / id / name);
-    for (const char* name : MapWriter::kFiles) remove(options.out / id / name);
-    if (!options.no_maps)
-      maps.write(options.out / id, id, scores, [&] { write_tile_outputs(options.out / id, scores, model.info); });
-    earlier.remember(id, scores);
-    probabilities[id] = scores.probabilities;
-    status.add(id, "done", scores.tiles);
-  };
-  predictor->predict(options.inputs,
-                     {scored, [&](const auto& id, const auto& why) { status.add_failure(id, why); }, recall, &folder});
-  RowsById rows;
-  for (const auto& [id, values] : probabilities) {
-    CsvWriter row;
-    rows[id] = add_prediction(row, id, values, model.info).end_row().content();
-  }
-  // Not sooner, or `evaluate` would score a part of the cohort.
-  folder.write_table("predictions.csv", CsvWriter(prediction_columns(model.info)).content(), rows,
-                     SharedFolder::Written::kWhenAllHaveEnded);
-  int failures = status.finish(folder);
-  failures += refine_maps(options, model, maps, probabilities, folder, monitor);
-  if (folder.end() && exists(options.out / "predictions.csv")) write_prediction_index(options.out, model.info);
-  // An array may be submitted again for the sake of one task.
-  if (failures == 0 && options.shard.count == 1) earlier.clear();
-  return failures;
-}
-
-MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor) {
-  const std::filesystem::path& folder = options.folder;
-  const Settings settings = exists(folder / "settings.json") ? read_settings(folder / "settings.json") : Settings();
-  if (setting(settings, "command") != "predict")
-    fail<UsageError>("{}: not a folder that `predict` wrote", folder.string());
-  const FolderLock lock(folder);
-  const ModelInfo model = ModelInfo::from_metadata(settings, folder / "settings.json");
-  const auto predictions = read_predictions(folder / "predictions.csv", model);
-
-  std::vector<InputFile> inputs;
-  inputs.reserve(predictions.size());
-  for (const auto& [id, probabilities] : predictions) inputs.push_back({id, folder / id});
-  Cohort cohort = read_cohort(options.labels, inputs);
-  use_classes(cohort, model.classes);
-  keep_test_slides(cohort);
-  if (model.architecture == TileModel::kArchitecture && options.annotations.folder.empty())
-    count_patients_once(cohort, predictions);
-  for (const std::string& note : cohort.notes) monitor.note(note);
-
-  const bool localises = !options.annotations.folder.empty();
-  if (localises && !model.tile_head) fail<UsageError>("the model has no tile head, and so no use for --annotations");
-  std::vector<SlideScores> scores(cohort.slides.size());
-  for (size_t i = 0; i < scores.size(); ++i) {
-    if (localises) scores[i] = read_tile_probabilities(cohort.slides[i].input.path);
-    scores[i].probabilities = predictions.at(cohort.slides[i].input.id);
-  }
-  const auto tumours = read_tumours(
-      options.annotations, cohort, [&](size_t i) { return scores[i].layout.bounds; }, monitor);
-  Results results;
-  for (size_t i = 0; i < scores.size(); ++i) results.test.push_back(SlideResult::of(i, scores[i], tumours[i]));
-  write_findings(folder, {results, cohort, model, monitor.command});
-  return MetricsFile(folder / "metrics.json");
+  return PredictionJob(options, model, monitor).run();
 }
 
 }  // namespace milgrad

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/cohort/tile_model.h"
 #include "milgrad/tools/report/top_tiles.h"
 #include "milgrad/tools/slide/text.h"
 #include "milgrad/weights/whole_file.h"
@@ -79,7 +80,31 @@ double number_cell(const Table& table, const TableRow& row, size_t column) {
   return *value;
 }
 
+TileLayout read_slide_json(const std::filesystem::path& subfolder) {
+  const std::filesystem::path path = subfolder / "slide.json";
+  require(exists(path), "{}: holds no tile positions, so annotations can't be scored", subfolder.string());
+  const Settings slide = read_settings(path);
+  const auto number = [&](const char* name) { return number_setting(slide, name, 0, path); };
+  const auto point = [&](const char* x, const char* y) {
+    return Point{std::llround(number(x)), std::llround(number(y))};
+  };
+  return {.extent = number("tile_extent"),
+          .slide_mpp = number("slide_mpp"),
+          .bounds = point("bounds_x", "bounds_y"),
+          .slide_size = point("slide_width", "slide_height"),
+          .bounds_known = slide.contains("bounds_x")};
+}
+
 }  // namespace
+
+std::string slide_folder(const std::string& slide_id) {
+  static const std::set<std::string> taken = {"index.html",    "metrics.json", "predictions.csv", "report.html",
+                                              "settings.json", "status.csv",   "trained_on.json"};
+  // An id that ends in the added mark gets one more, so no two ids meet.
+  const std::string bare = slide_id.substr(0, slide_id.find_last_not_of('_') + 1);
+  const bool clashes = taken.contains(folded(bare)) || bare.starts_with('.') || bare.ends_with(".partial");
+  return clashes ? slide_id + "_" : slide_id;
+}
 
 ColumnNames prediction_columns(const ModelInfo& model) {
   ColumnNames columns = {"slide_id", "prediction"};
@@ -87,59 +112,79 @@ ColumnNames prediction_columns(const ModelInfo& model) {
   return columns;
 }
 
-CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, std::span<const double> probabilities,
-                          const ModelInfo& model) {
-  table.text(slide_id).text(model.classes[predicted_class(probabilities, model.threshold)]);
+CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, int prediction,
+                          std::span<const double> probabilities, const ModelInfo& model) {
+  table.text(slide_id).text(model.classes[prediction]);
   for (const double probability : probabilities) table.number(probability);
   return table;
 }
 
-std::map<std::string, std::vector<double>> read_predictions(const std::filesystem::path& path, const ModelInfo& model) {
+Predictions read_predictions(const std::filesystem::path& path, const ModelInfo& model) {
   const ColumnNames names = prediction_columns(model);
-  const Table table = read_table(path, names);
+  Table table = read_table(path, names);
+  if (table.header.size() > names.size() && table.header.back() == "case_id") table.header.pop_back();
   // By place, since classes such as "HER2" and "HER2-" have names that a search can't tell apart.
   require(table.header == names, "{}: its columns are not those that `predict` wrote", table.source);
-  std::map<std::string, std::vector<double>> predictions;
+  Predictions predictions;
   for (const TableRow& row : table.rows) {
     require(!predictions.contains(row[0]), "{}: row {}: {} is there twice", table.source, row.number, row[0]);
-    for (size_t c = 2; c < names.size(); ++c) predictions[row[0]].push_back(number_cell(table, row, c));
+    SlidePrediction& slide = predictions[row[0]];
+    for (size_t c = 2; c < names.size(); ++c) slide.probabilities.push_back(number_cell(table, row, c));
+    slide.patient = row[names.size()];
   }
   return predictions;
 }
 
-void write_tile_outputs(const std::filesystem::path& folder, const SlideScores& scores, const ModelInfo& model) {
+void write_tile_outputs(const OutputFolder& folder, const std::string& slide_id, const SlideScores& scores,
+                        const ModelInfo& model) {
   const profiler::Span stage("write tile scores");
+  const auto file = [&](const char* name) { return folder.file(slide_folder(slide_id) + "/" + name); };
   const std::vector<TileColumn> columns = tile_columns(scores, model);
   const TileLayout& layout = scores.layout;
-  write_whole(folder / "tiles.csv", tiles_csv(scores, columns));
+  write_whole(file("tiles.csv"), tiles_csv(scores, columns));
   if (scores.patient != nullptr)
-    write_image(folder / "top_tiles.png", top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
+    write_image(file("top_tiles.png"), top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
   if (layout.corners.empty()) return;
-  write_whole(folder / "slide.json", settings_to_json({{"tile_extent", fmt::format("{}", layout.extent)},
-                                                       {"slide_mpp", fmt::format("{}", layout.slide_mpp)},
-                                                       {"bounds_x", std::to_string(layout.bounds.x)},
-                                                       {"bounds_y", std::to_string(layout.bounds.y)}}));
-  write_whole(folder / "tiles.geojson", tiles_geojson(layout, columns));
+  Settings slide = {{"tile_extent", fmt::format("{}", layout.extent)},
+                    {"slide_mpp", fmt::format("{}", layout.slide_mpp)},
+                    {"slide_width", std::to_string(layout.slide_size.x)},
+                    {"slide_height", std::to_string(layout.slide_size.y)}};
+  if (layout.bounds_known)
+    slide.insert({{"bounds_x", std::to_string(layout.bounds.x)}, {"bounds_y", std::to_string(layout.bounds.y)}});
+  write_whole(file("slide.json"), settings_to_json(slide));
+  write_whole(file("tiles.geojson"), tiles_geojson(layout, columns));
 }
 
-SlideScores read_tile_probabilities(const std::filesystem::path& folder) {
+SlideScores read_tile_scores(const std::filesystem::path& subfolder, const ModelInfo& model) {
   const profiler::Span stage("read tile scores");
-  require(exists(folder / "slide.json"), "{}: holds no tile positions, so annotations can't be scored",
-          folder.string());
-  const Settings slide = read_settings(folder / "slide.json");
-  const auto number = [&](const char* name) { return number_setting(slide, name, 0, folder / "slide.json"); };
-  SlideScores scores{.layout = {.extent = number("tile_extent"),
-                                .slide_mpp = number("slide_mpp"),
-                                .bounds = {std::llround(number("bounds_x")), std::llround(number("bounds_y"))}}};
-  const Table table = read_table(folder / "tiles.csv", {"x", "y", "tile_probability"});
-  const size_t x = table.column({"x"}), y = table.column({"y"}), p = table.column({"tile_probability"});
-  for (const TableRow& row : table.rows) {
+  SlideScores scores{.layout = read_slide_json(subfolder)};
+  const Table table = read_table(subfolder / "tiles.csv", {"x", "y"});
+  scores.tiles = std::ssize(table.rows);
+  const size_t x = table.column({"x"}), y = table.column({"y"});
+  for (const TableRow& row : table.rows)
     scores.layout.corners.push_back(
         {std::llround(number_cell(table, row, x)), std::llround(number_cell(table, row, y))});
-    const float probability = number_cell(table, row, p);
-    scores.tile_probability.insert(scores.tile_probability.end(), {1 - probability, probability});
-    ++scores.tiles;
-  }
+
+  // A column for each class. The result is empty if one is missing.
+  const auto values_in = [&](const ColumnNames& names) {
+    std::vector<float> values(table.rows.size() * names.size());
+    for (size_t c = 0; c < names.size(); ++c) {
+      const size_t column = std::ranges::find(table.header, names[c]) - table.header.begin();
+      if (column == table.header.size()) return std::vector<float>();
+      for (size_t tile = 0; tile < table.rows.size(); ++tile)
+        values[tile * names.size() + c] = number_cell(table, table.rows[tile], column);
+    }
+    return values;
+  };
+  ColumnNames evidence = model.classes;
+  for (std::string& name : evidence) name.insert(0, "evidence_");
+  scores.evidence = values_in(evidence);
+  scores.attention = values_in(ColumnNames(model.classes.size(), "attention"));
+  if (model.gives_tile_probabilities())
+    scores.tile_probability = values_in(ColumnNames(model.classes.size(), "tile_probability"));
+  require(!scores.evidence.empty() || !scores.tile_probability.empty(),
+          "{}: its columns are not those that `predict` wrote", table.source);
+  scores.learnt_from_outlines = model.gives_tile_probabilities() && model.architecture != TileModel::kArchitecture;
   return scores;
 }
 

@@ -2,9 +2,13 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/compute.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {
+
+constexpr std::string_view kTraceStart =
+    R"({"traceEvents":[{"name":"process_name","ph":"M","pid":1,"args":{"name":"milgrad"}})";
 
 std::vector<std::pair<std::string, profiler::Total>> longest_first(const std::map<std::string, profiler::Total>& all) {
   std::vector<std::pair<std::string, profiler::Total>> rows(all.begin(), all.end());
@@ -87,7 +91,7 @@ std::string profile_report(const profiler::Profile& profile) {
 
 // Written as text, since a tree of a million events would take a gigabyte. Names are literals of our own.
 std::string trace_json(const profiler::Profile& profile) {
-  std::string text = R"({"traceEvents":[{"name":"process_name","ph":"M","pid":1,"args":{"name":"milgrad"}})";
+  std::string text(kTraceStart);
   for (const profiler::Event& event : profile.timeline) {
     fmt::format_to(std::back_inserter(text),
                    ",\n"
@@ -96,6 +100,18 @@ std::string trace_json(const profiler::Profile& profile) {
   }
   text += "\n]}\n";
   return text;
+}
+
+void check_trace_path(const std::filesystem::path& path) {
+  if (is_directory(path)) fail<UsageError>("--trace takes a file, and {} is a folder", path.string());
+  if (exists(symlink_status(path)) && !file_start(path).starts_with(kTraceStart)) {
+    fail<UsageError>("{}: exists, and is not a trace that milgrad wrote; give --trace another file", path.string());
+  }
+}
+
+void write_trace(const std::filesystem::path& path, const profiler::Profile& profile) {
+  check_trace_path(path);  // Again, since the command may have written a result there.
+  write_whole(path, trace_json(profile));
 }
 
 }  // namespace milgrad

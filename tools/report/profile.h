@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "milgrad/engine/profiler.h"
 #include "milgrad/tools/report/ceilings.h"
 
@@ -17,5 +19,9 @@ std::string profile_report(const profiler::Profile& profile);
 
 // Chrome's trace events, which ui.perfetto.dev opens.
 std::string trace_json(const profiler::Profile& profile);
+
+// Fails if anything but an earlier trace is there.
+void check_trace_path(const std::filesystem::path& path);
+void write_trace(const std::filesystem::path& path, const profiler::Profile& profile);
 
 }  // namespace milgrad

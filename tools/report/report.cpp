@@ -5,6 +5,7 @@
 #include <set>
 
 #include "milgrad/engine/profiler.h"
+#include "milgrad/tools/report/predictions.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
@@ -35,10 +36,10 @@ Html headline_figures(const std::string& set, const MetricsFile& metrics) {
   return cards;
 }
 
-Html saved_plots(const std::filesystem::path& folder, const NamedPlots& plots) {
+Html saved_plots(const OutputFolder& folder, const NamedPlots& plots) {
   Html figures;
   for (const auto& [name, svg] : plots) {
-    write_whole(folder / "plots" / (name + ".svg"), svg.markup);
+    write_whole(folder.file("plots/" + name + ".svg"), svg.markup);
     figures += html(R"(<figure>{0}<figcaption>plots/{1}.svg</figcaption></figure>)", svg, name);
   }
   return html(R"(<div class="plots">{}</div>)", figures);
@@ -52,7 +53,8 @@ std::string describe_set(const SlideResults& results, const Cohort& cohort) {
     patients.insert(cohort.slides[result.slide].patient);
     ++sizes[cohort.slides[result.slide].label];
   }
-  std::string text = fmt::format("{} slides of {} patients:", results.size(), patients.size());
+  std::string text = fmt::format("{} slides", results.size());
+  text += count_unknown_patients(cohort) == 0 ? fmt::format(" of {} patients:", patients.size()) : ":";
   for (const auto& [label, size] : sizes) text += fmt::format(" {} {},", size, cohort.classes[label]);
   text.pop_back();
   return text;
@@ -71,7 +73,7 @@ Html audit_findings(const Findings& findings) {
   return items;
 }
 
-Html patient_table(const std::filesystem::path& folder, const Findings& findings) {
+Html patient_table(const OutputFolder& folder, const Findings& findings) {
   const Cohort& cohort = findings.cohort;
   const bool two = cohort.classes.size() == 2;
   struct Row {
@@ -81,13 +83,10 @@ Html patient_table(const std::filesystem::path& folder, const Findings& findings
     std::string set;
   };
   std::vector<Row> rows;
-  const auto predicted = [&](const SlideResult& r) {
-    return predicted_class(r.probabilities, findings.model.threshold);
-  };
   const auto add = [&](const SlideResults& results, const std::string& set) {
     for (const SlideResult& result : results) {
       const int label = cohort.slides[result.slide].label;
-      rows.push_back({predicted(result) == label, result.probabilities[label], &result, set});
+      rows.push_back({result.prediction == label, result.probabilities[label], &result, set});
     }
   };
   add(findings.results.test, "test");
@@ -100,13 +99,14 @@ Html patient_table(const std::filesystem::path& folder, const Findings& findings
   for (const Row& row : rows) {
     const LabelledSlide& slide = cohort.slides[row.result->slide];
     const std::string& id = slide.input.id;
-    const Html name = exists(folder / id / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(id), id)
-                                                         : html("{}", id);
+    const Html name = exists(folder.path() / slide_folder(id) / "index.html")
+                          ? html(R"(<a href="{}/index.html">{}</a>)", url_part(slide_folder(id)), id)
+                          : html("{}", id);
     body +=
         html(R"(<tr class="{0}"><td>{1}</td><td>{2}</td><td>{3}</td><td>{4}</td><td>{5}</td><td>{0}</td>{6}{7}{8}</tr>)"
              "\n",
-             row.right ? "right" : "wrong", slide.patient, name, row.set, cohort.classes[slide.label],
-             cohort.classes[predicted(*row.result)], probability_cell(row.on_label),
+             row.right ? "right" : "wrong", slide.patient_known ? slide.patient : "unknown", name, row.set,
+             cohort.classes[slide.label], cohort.classes[row.result->prediction], probability_cell(row.on_label),
              two ? probability_cell(row.result->probabilities[1]) : Html(),
              any_dice ? probability_cell(row.result->dice.value_or(NAN)) : Html());
   }
@@ -124,7 +124,7 @@ Html settings_list(const Settings& settings) {
   return items;
 }
 
-void write_report(const std::filesystem::path& folder, const Findings& findings, const MetricsFile& metrics) {
+void write_report(const OutputFolder& folder, const Findings& findings, const MetricsFile& metrics) {
   const profiler::Span stage("write report");
   const ModelInfo& model = findings.model;
   Html sections;
@@ -134,8 +134,7 @@ void write_report(const std::filesystem::path& folder, const Findings& findings,
                      describe_set(results, findings.cohort), caveat, headline_figures(set, metrics),
                      saved_plots(folder, plots_of_set(set, findings, metrics)));
   };
-  add_set("test", "Test set", findings.results.test,
-          "Under each figure is its 95 % interval, from resampling patients.");
+  add_set("test", "Test set", findings.results.test, "Under each figure is its 95 % interval.");
   add_set("validation", "Validation", findings.results.out_of_fold(),
           "Each was scored by the fold that left it out. These slides chose the epoch and the threshold, so the "
           "figures and their 95 % intervals are optimistic.");
@@ -146,15 +145,18 @@ void write_report(const std::filesystem::path& folder, const Findings& findings,
   }
 
   const Settings about_model = model.to_metadata();
-  Settings settings = read_settings(folder / "settings.json");
+  Settings settings = read_settings(folder.path() / "settings.json");
   std::erase_if(settings, [&](const auto& entry) { return about_model.contains(entry.first); });
   settings["version"] = MILGRAD_VERSION;
   std::string summary = model.recipe.empty() ? "A CLAM checkpoint." : fmt::format("Recipe {}.", model.recipe);
   summary += model.classes.size() == 2
                  ? fmt::format(" A slide is called {} from a probability of {:.3f}.", model.classes[1], model.threshold)
                  : " Figures are means over the classes, each against the rest. Thin curves are folds.";
+  if (!findings.results.folds.empty() && findings.results.fold_threshold != model.threshold)
+    summary += fmt::format(" The folds' own networks, which score the validation slides, call it from {:.3f}.",
+                           findings.results.fold_threshold);
   const std::string title = findings.results.folds.empty() ? "Evaluation report" : "Training report";
-  write_page(folder / "report.html", title,
+  write_page(folder.file("report.html"), title,
              filled("report.html", {{"title", html("{}", title)},
                                     {"summary", html("{}", summary)},
                                     {"audit", audit_findings(findings)},
@@ -167,21 +169,20 @@ void write_report(const std::filesystem::path& folder, const Findings& findings,
 
 }  // namespace
 
-void write_findings(const std::filesystem::path& folder, const Findings& findings) {
-  // metrics.json marks a run as finished, so it gets its name only once the report is there.
-  write_whole(folder / "metrics.json", [&](const std::filesystem::path& partial) {
-    write_metrics(partial, findings.results, findings.cohort, findings.model.threshold);
-    write_report(folder, findings, MetricsFile(partial));
-  });
-}
-
-void remove_findings(const std::filesystem::path& folder) {
-  for (const char* name : {"metrics.json", "report.html", "plots/training-loss.svg", "plots/validation-loss.svg"})
-    remove(folder / name);
+std::vector<std::string> findings_files() {
+  std::vector<std::string> names = {"metrics.json", "report.html", "plots/training-loss.svg",
+                                    "plots/validation-loss.svg"};
   for (const char* set : {"validation", "test"}) {
     for (const char* plot : {"roc", "precision-recall", "confusion", "calibration"})
-      remove(folder / "plots" / fmt::format("{}-{}.svg", set, plot));
+      names.push_back(fmt::format("plots/{}-{}.svg", set, plot));
   }
+  return names;
+}
+
+void write_findings(const OutputFolder& folder, const Findings& findings) {
+  const std::string metrics = metrics_json(findings.results, findings.cohort);
+  write_report(folder, findings, MetricsFile(metrics, "metrics.json"));
+  write_whole(folder.file("metrics.json"), metrics);  // Last, since it marks a run as finished.
 }
 
 }  // namespace milgrad

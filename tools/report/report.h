@@ -2,6 +2,7 @@
 
 #include "milgrad/models/bag_training.h"
 #include "milgrad/tools/cohort/model_file.h"
+#include "milgrad/tools/cohort/output_folder.h"
 #include "milgrad/tools/report/html.h"
 #include "milgrad/tools/report/results.h"
 
@@ -19,10 +20,11 @@ struct Findings {
   Histories histories;
 };
 
+// The names of all that write_findings() may write.
+std::vector<std::string> findings_files();
+
 // Writes report.html, plots/*.svg and last metrics.json, into a folder that has its settings.json.
-void write_findings(const std::filesystem::path& folder, const Findings& findings);
-// Removes the same files, and no other.
-void remove_findings(const std::filesystem::path& folder);
+void write_findings(const OutputFolder& folder, const Findings& findings);
 
 // Plots with their files' names.
 using NamedPlots = std::vector<std::pair<std::string, Html>>;

@@ -69,6 +69,7 @@ NamedPlots plots_of_set(const std::string& set, const Findings& findings, const 
       scored_slides(set == "test" ? findings.results.test : findings.results.out_of_fold(), findings.cohort);
   if (slides.labels.empty()) return {};
   const bool two = classes.size() == 2;
+  const double threshold = set == "test" ? findings.results.threshold : findings.results.fold_threshold;
   const Plot roc{"ROC, " + set, "1 − specificity", "Sensitivity", true, curves(set, slides, findings, metrics, true)};
   const Plot precision{"Precision and recall, " + set, "Recall", "Precision", false,
                        curves(set, slides, findings, metrics, false)};
@@ -77,11 +78,11 @@ NamedPlots plots_of_set(const std::string& set, const Findings& findings, const 
                         two ? "Share labelled " + classes[1] : "Share that is right",
                         true,
                         {calibration(slides)}};
-  return {{set + "-roc", line_plot(roc)},
-          {set + "-precision-recall", line_plot(precision)},
-          {set + "-confusion",
-           confusion_plot("Confusion matrix, " + set, classes, confusion_matrix(slides, findings.model.threshold))},
-          {set + "-calibration", line_plot(calibrated)}};
+  return {
+      {set + "-roc", line_plot(roc)},
+      {set + "-precision-recall", line_plot(precision)},
+      {set + "-confusion", confusion_plot("Confusion matrix, " + set, classes, confusion_matrix(slides, threshold))},
+      {set + "-calibration", line_plot(calibrated)}};
 }
 
 NamedPlots loss_plots(const Histories& histories) {

@@ -14,8 +14,10 @@ struct SlideResult {
   std::vector<double> probabilities;
   std::optional<double> dice, tile_specificity;
   std::optional<LesionMatches> lesions;
+  bool learnt_from_outlines = false;  // As in SlideScores.
+  int prediction = 0;                 // Once the threshold is known.
 
-  // Localisation is scored if the tumour is known and the tiles have probabilities.
+  // Localisation is scored if the tumour and the tiles' places are known.
   static SlideResult of(size_t slide, const SlideScores& scores, const std::optional<Region>& tumour = {});
 };
 using SlideResults = std::vector<SlideResult>;
@@ -29,17 +31,24 @@ struct Results {
   std::vector<FoldResults> folds;
   SlideResults test;  // By the model that is deployed.
 
+  // The folds' networks have one threshold. The deployed model has the same, unless it was trained anew.
+  double fold_threshold = 0.5, threshold = 0.5;
+  bool test_is_unseen = true;  // False if the model doesn't say what it was trained on.
+
   SlideResults out_of_fold() const;
+  // Call it once the thresholds are set.
+  void decide();
 };
 
 ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort);
 
-void write_metrics(const std::filesystem::path& path, const Results& results, const Cohort& cohort, double threshold);
+std::string metrics_json(const Results& results, const Cohort& cohort);
 
 // A metrics.json read back.
 class MetricsFile {
  public:
   explicit MetricsFile(const std::filesystem::path& path);
+  MetricsFile(const std::string& json, const std::string& source);
 
   // The number at a JSON pointer such as "/folds/0/test/auc/value". NaN if there is none.
   double number(const std::string& pointer) const;
@@ -49,6 +58,7 @@ class MetricsFile {
  private:
   std::map<std::string, double> numbers_;
   std::string positive_;
+  bool test_is_unseen_ = true;
 };
 
 }  // namespace milgrad

@@ -1,6 +1,7 @@
 #include "milgrad/tools/report/run.h"
 
 #include <algorithm>
+#include <set>
 #include <sstream>
 
 #include "milgrad/kernels/error.h"
@@ -37,7 +38,7 @@ std::string run_predictions(const Results& results, const Cohort& cohort, const 
   const auto add = [&](const SlideResults& slides, const char* set, const std::string& fold) {
     for (const SlideResult& result : slides) {
       const LabelledSlide& slide = cohort.slides[result.slide];
-      add_prediction(table, slide.input.id, result.probabilities, model);
+      add_prediction(table, slide.input.id, result.prediction, result.probabilities, model);
       table.text(slide.patient).text(cohort.classes[slide.label]).text(set).text(fold).end_row();
     }
   };
@@ -55,24 +56,28 @@ EpochRecord TrainedNetwork::best() const {
   return *last;
 }
 
-Run::Run(std::filesystem::path folder, const Settings& settings, bool overwrite, const std::vector<int>& only_folds)
-    : folder_(std::move(folder)), lock_(folder_, settings, only_folds) {
-  // The old work goes before the new settings are recorded, so that it can never pass for theirs.
-  const std::filesystem::path recorded = folder_ / "settings.json";
-  if (overwrite && (!exists(recorded) || setting(read_settings(recorded), "command") == "train")) {
-    remove_findings(folder_);
-    for (const char* name : {"model.safetensors", "predictions.csv", "history.csv", "folds"})
-      remove_all(folder_ / name);
+Run::Run(const TrainOptions& options, const Settings& settings, const std::vector<std::filesystem::path>& inputs)
+    : folder_(options.out, "train", settings, options.only_folds) {
+  const LabelOptions& labels = options.labels;
+  for (const auto& table : {labels.table, labels.slide_table, labels.split_file, labels.site_map})
+    folder_.protect_input(table);
+  for (const std::filesystem::path& input : inputs) folder_.protect_input(input);
+  if (options.overwrite || !finished()) {
+    folder_.reserve({"settings.json", "model.safetensors", "predictions.csv", "history.csv"});
+    folder_.reserve(findings_files());
+    for (int fold = 1; fold <= options.folds; ++fold) folder_.reserve({fmt::format("folds/fold{}.safetensors", fold)});
   }
-  claim_folder(folder_, settings, exists(folder_ / "model.safetensors") ? "model.safetensors" : "folds", overwrite);
+  folder_.claim(settings, options.overwrite ? Earlier::kOverwrite : Earlier::kResume);
 }
 
 TrainedNetwork Run::network(const std::string& name, const std::function<TrainedNetwork()>& train) {
-  const std::filesystem::path path = work_folder() / (name + ".safetensors");
-  if (!exists(path)) {
+  const std::string file = "folds/" + name + ".safetensors";
+  const std::filesystem::path path = folder_.path() / file;
+  if (!folder_.has(file)) {
+    folder_.reserve({file});
     TrainedNetwork trained = train();
     trained.weights.metadata["history"] = history_text(trained.history);
-    write_safetensors(path, trained.weights);
+    write_safetensors(folder_.file(file), trained.weights);
   }
   TrainedNetwork network{read_safetensors(path)};
   network.history = parse_history(setting(network.weights.metadata, "history"));
@@ -83,19 +88,24 @@ TrainedNetwork Run::network(const std::string& name, const std::function<Trained
 bool Run::is_last(size_t folds) {
   histories_.clear();
   // By listing, which NFS answers afresh.
-  const auto is_fold = [](const std::filesystem::path& file) {
-    return file.stem().string().starts_with("fold") && !file.stem().has_extension() &&
-           file.extension() == ".safetensors";
-  };
-  const size_t there = std::ranges::count_if(std::filesystem::directory_iterator(work_folder()), is_fold);
-  return there == folds && lock_.take(0) && !finished();
+  std::set<std::string> there;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_.path() / "folds"))
+    there.insert(entry.path().filename());
+  for (size_t fold = 1; fold <= folds; ++fold) {
+    if (!there.contains(fmt::format("fold{}.safetensors", fold))) return false;
+  }
+  return folder_.take(0) && !finished();
 }
 
-void Run::finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const {
+void Run::finish(Model model, Results results, const Cohort& cohort, const std::string& command,
+                 const SlideResults& own_scores) {
+  results.fold_threshold = choose_threshold(scored_slides(results.out_of_fold(), cohort));
+  results.threshold = own_scores.empty() ? results.fold_threshold : choose_threshold(scored_slides(own_scores, cohort));
+  results.decide();
   model.info.classes = cohort.classes;
-  model.info.threshold = choose_threshold(scored_slides(results.out_of_fold(), cohort));
-  save_model(folder_ / "model.safetensors", model);
-  write_whole(folder_ / "predictions.csv", run_predictions(results, cohort, model.info));
+  model.info.threshold = results.threshold;
+  save_model(folder_.file("model.safetensors"), model);
+  write_whole(folder_.file("predictions.csv"), run_predictions(results, cohort, model.info));
   CsvWriter table({"network", "phase", "epoch", "training_loss", "validation_loss", "best"});
   for (const auto& [name, history] : histories_) {
     for (const EpochRecord& r : history) {
@@ -103,8 +113,9 @@ void Run::finish(Model model, const Results& results, const Cohort& cohort, cons
       table.number(r.best).end_row();
     }
   }
-  write_whole(folder_ / "history.csv", table.content());
+  write_whole(folder_.file("history.csv"), table.content());
   write_findings(folder_, {results, cohort, model.info, command, histories_});
+  folder_.publish();
 }
 
 }  // namespace milgrad

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/cohort/folder_lock.h"
+#include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/tools/cohort/training.h"
 #include "milgrad/tools/report/report.h"
 
 namespace milgrad {
@@ -16,15 +17,13 @@ struct TrainedNetwork {
 // The folder of a training run, whatever its kind of model. metrics.json comes last, and marks it finished.
 class Run {
  public:
-  // Refuses a folder that holds work done with other settings. `overwrite` discards the work that is there.
-  // Processes that each train `only_folds` can share the folder.
-  Run(std::filesystem::path folder, const Settings& settings, bool overwrite, const std::vector<int>& only_folds = {});
+  // Refuses a folder that holds work done with other settings, unless options.overwrite lets the new run replace that
+  // once it is whole. Processes that each train options.only_folds can share the folder. `inputs` are files to protect.
+  Run(const TrainOptions& options, const Settings& settings, const std::vector<std::filesystem::path>& inputs = {});
 
-  bool finished() const { return exists(metrics_path()); }
-  std::filesystem::path metrics_path() const { return folder_ / "metrics.json"; }
-  // Holds the finished networks. Checkpoints belong here too.
-  static std::filesystem::path work_folder(const std::filesystem::path& run) { return run / "folds"; }
-  std::filesystem::path work_folder() const { return work_folder(folder_); }
+  bool finished() const { return folder_.has("metrics.json"); }
+  MetricsFile metrics() const { return MetricsFile(folder_.path() / "metrics.json"); }
+  const OutputFolder& folder() const { return folder_; }
 
   // The network of that name, such as "fold1": read back if it was finished before, else trained and saved at once.
   TrainedNetwork network(const std::string& name, const std::function<TrainedNetwork()>& train);
@@ -32,12 +31,14 @@ class Run {
   // Call it after training `only_folds`. True for just one process, once all `folds` are there: it finishes the run.
   bool is_last(size_t folds);
 
-  // Gives the model its threshold, from the out-of-fold results, and writes it and all other outputs.
-  void finish(Model model, const Results& results, const Cohort& cohort, const std::string& command) const;
+  // Gives the model its threshold, and writes it and all other outputs. An ensemble of the folds takes theirs. A
+  // network that was trained anew may have another scale, so it gives `own_scores` of the patients outside the test
+  // set.
+  void finish(Model model, Results results, const Cohort& cohort, const std::string& command,
+              const SlideResults& own_scores = {});
 
  private:
-  std::filesystem::path folder_;
-  FolderLock lock_;
+  OutputFolder folder_;
   Histories histories_;
 };
 

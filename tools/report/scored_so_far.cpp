@@ -15,8 +15,8 @@ std::string file_stamp(const std::filesystem::path& path) {
 
 }  // namespace
 
-ScoredSoFar::ScoredSoFar(const PredictOptions& options, const Settings& settings) : folder_(options.out / ".scored") {
-  if (options.overwrite) clear();
+ScoredSoFar::ScoredSoFar(const OutputFolder& folder, const PredictOptions& options, const Settings& settings)
+    : folder_(folder) {
   const PredictorOptions& given = options.predictor;
   const CuttingOptions& cutting = given.cutting;
   std::string job =
@@ -25,34 +25,37 @@ ScoredSoFar::ScoredSoFar(const PredictOptions& options, const Settings& settings
                      given.compute.precision, given.encoder.name, given.encoder.weights, cutting.tiling.mpp.value_or(0),
                      cutting.tiling.level.value_or(-1), cutting.tiling.size.value_or(0),
                      cutting.scale.slide_mpp.value_or(0));
+  if (given.encoder.input_size) job += fmt::format("{}\n", *given.encoder.input_size);
   for (const std::string& group : cutting.groups) job += group + "\n";
   job += fmt::format("{} {}\n", options.maps.overlap, options.maps.page_pixels);
-  for (const std::filesystem::path& folder : {cutting.roi, options.maps.annotations}) {
+  for (const std::filesystem::path& outlines : {cutting.roi, options.maps.annotations}) {
     job += "\n";
-    if (folder.empty()) continue;
-    const AnnotationFolder regions(folder);
+    if (outlines.empty()) continue;
+    const AnnotationFolder regions(outlines);
     for (const std::filesystem::path& file : regions.files()) job += file_stamp(file);
   }
   job_ = digest(job);
 }
 
-std::optional<SlideScores> ScoredSoFar::recall(const InputFile& slide) {
+std::optional<ScoredSoFar::Recalled> ScoredSoFar::recall(const InputFile& slide) {
   const std::string& key = keys_[slide.id] = digest(job_ + file_stamp(slide.path));
-  const std::filesystem::path path = record(slide.id);
-  const Settings saved = exists(path) ? read_settings(path) : Settings();
+  const std::filesystem::path path = folder_.path() / record(slide.id);
+  const Settings saved = folder_.has(record(slide.id)) ? read_settings(path) : Settings();
   if (setting(saved, "key") != key) return std::nullopt;
-  SlideScores scores{.tiles = static_cast<int64_t>(number_setting(saved, "tiles", 0, path))};
+  SlideScores scores{.tiles = static_cast<int64_t>(number_setting(saved, "tiles", 0, path)),
+                     .unchecked = setting(saved, "unchecked")};
   for (int c = 0; saved.contains(std::to_string(c)); ++c)
     scores.probabilities.push_back(number_setting(saved, std::to_string(c), 0, path));
-  return scores;
+  return Recalled{scores, !saved.contains("unchecked")};
 }
 
 void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& scores) const {
   if (!keys_.contains(slide_id)) return;
-  Settings saved = {{"key", keys_.at(slide_id)}, {"tiles", std::to_string(scores.tiles)}};
+  Settings saved = {
+      {"key", keys_.at(slide_id)}, {"tiles", std::to_string(scores.tiles)}, {"unchecked", scores.unchecked}};
   for (int c = 0; const double probability : scores.probabilities)
     saved[std::to_string(c++)] = fmt::format("{}", probability);
-  write_whole(record(slide_id), settings_to_json(saved));
+  write_whole(folder_.file(record(slide_id)), settings_to_json(saved));
 }
 
 }  // namespace milgrad

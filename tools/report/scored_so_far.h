@@ -7,19 +7,24 @@ namespace milgrad {
 // The slides that an unfinished `predict` has scored, so that the same command again needn't encode them.
 class ScoredSoFar {
  public:
-  ScoredSoFar(const PredictOptions& options, const Settings& settings);
+  struct Recalled {
+    SlideScores scores;         // Its probabilities, number of tiles and what could not be checked.
+    bool has_old_maps = false;  // From a milgrad whose regions were wrong.
+  };
 
-  // The slide's probabilities and number of tiles, unless its file or anything else that decides them has changed.
-  std::optional<SlideScores> recall(const InputFile& slide);
+  ScoredSoFar(const OutputFolder& folder, const PredictOptions& options, const Settings& settings);
+
+  // Nothing if the slide's file, or anything else that decides its scores, has changed.
+  std::optional<Recalled> recall(const InputFile& slide);
   // Call these before and after writing a slide's outputs. Only slides that recall() was asked for are remembered.
-  void forget(const std::string& slide_id) const { remove(record(slide_id)); }
+  void forget(const std::string& slide_id) const { folder_.remove(record(slide_id)); }
   void remember(const std::string& slide_id, const SlideScores& scores) const;
-  void clear() const { remove_all(folder_); }
+  void clear() const { folder_.remove_all(".scored/"); }
 
  private:
-  std::filesystem::path record(const std::string& slide_id) const { return folder_ / (slide_id + ".json"); }
+  static std::string record(const std::string& slide_id) { return ".scored/" + slide_id + ".json"; }
 
-  std::filesystem::path folder_;
+  const OutputFolder& folder_;
   std::string job_;
   std::map<std::string, std::string> keys_;
 };

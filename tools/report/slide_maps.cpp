@@ -3,20 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "milgrad/tools/report/localisation.h"
+#include "milgrad/tools/report/metrics.h"
+
 namespace milgrad {
 namespace {
-
-// Only differences between logits count, so a class's term is taken against the mean of the others'.
-std::vector<float> shown_evidence(const SlideScores& scores) {
-  const size_t classes = scores.probabilities.size();
-  std::vector<float> evidence = scores.shown(scores.evidence);
-  for (size_t i = 0; i < evidence.size(); ++i) {
-    float others = -evidence[i];
-    for (size_t c = 0; c < classes; ++c) others += scores.evidence[i * classes + c];
-    evidence[i] = (evidence[i] - others / (classes - 1)) * evidence.size();
-  }
-  return evidence;
-}
 
 // How many steps of the tiles' grid one tile spans.
 int overlap_of(const TileLayout& layout) {
@@ -58,7 +49,9 @@ std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std
 SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model)
     : class_name_(model.classes[scores.shown_class()]),
       slide_size_(scores.layout.slide_size),
-      values_{scores.shown(scores.attention), shown_evidence(scores), scores.shown(scores.tile_probability)},
+      has_regions_(scores.learnt_from_outlines ||
+                   predicted_class(scores.probabilities, model.threshold) == scores.shown_class()),
+      values_{scores.shown(scores.attention), scores.shown_evidence(), scores.shown(scores.tile_probability)},
       main_scale_(scores.evidence.empty() ? HeatScale::kProbability : HeatScale::kEvidence),
       main_tile_values_(values_[scores.evidence.empty() ? 2 : 1]) {
   const TileLayout& layout = scores.layout;
@@ -75,6 +68,15 @@ SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model)
   slide_size_ = {reach, reach};
   for (const Point& cell : cells_)
     slide_size_ = {std::max(slide_size_.x, cell.x + reach), std::max(slide_size_.y, cell.y + reach)};
+}
+
+std::vector<Point> SlideMaps::called_cells() const {
+  const std::vector<float> strengths = tile_strengths(values_[2], values_[1]);
+  std::vector<Point> called;
+  for (size_t i = 0; has_regions_ && i < cells_.size(); ++i) {
+    if (strengths[i] >= kCalled) called.push_back(cells_[i]);
+  }
+  return called;
 }
 
 const HeatLayer* SlideMaps::find(HeatScale scale) const {

@@ -15,6 +15,8 @@ class SlideMaps {
   // Squares that don't overlap: the tiles themselves or, where those do, their parts. Empty if places are unknown.
   const std::vector<Point>& cells() const { return cells_; }
   double cell_side() const { return cell_side_; }
+  // Those that make up the predicted regions.
+  std::vector<Point> called_cells() const;
   // A value a cell, which is the mean of the tiles that cover it.
   const std::vector<HeatLayer>& layers() const { return layers_; }
   const HeatLayer* find(HeatScale scale) const;
@@ -29,6 +31,7 @@ class SlideMaps {
  private:
   std::string class_name_;
   Point slide_size_;
+  bool has_regions_;
   std::vector<Point> cells_;
   double cell_side_ = 0;
   std::array<std::vector<float>, 3> values_;

@@ -120,7 +120,7 @@ Html viewer(const SlidePage& page) {
 
 }  // namespace
 
-void write_slide_page(const std::filesystem::path& path, const SlidePage& page) {
+void write_slide_page(const Destination& destination, const SlidePage& page) {
   const SlideScores& scores = page.scores;
   const ModelInfo& model = page.model;
   std::string summary =
@@ -129,6 +129,7 @@ void write_slide_page(const std::filesystem::path& path, const SlidePage& page) 
   if (scores.patient != nullptr && scores.patient->tiles > scores.tiles)
     summary += ", from all of the patient's slides";
   summary += fmt::format(" · {} tiles", scores.tiles);
+  if (!scores.unchecked.empty()) summary += " · " + scores.unchecked;
   const Slots slots = {
       {"name", html("{}", page.slide_id)},
       {"prediction", html("{}", model.classes[predicted_class(scores.probabilities, model.threshold)])},
@@ -137,7 +138,7 @@ void write_slide_page(const std::filesystem::path& path, const SlidePage& page) 
       {"viewer", viewer(page)},
       {"for", tile_gallery(page, 1)},
       {"against", tile_gallery(page, -1)}};
-  write_page(path, page.slide_id, filled("slide.html", slots), "viewer.js");
+  write_page(destination, page.slide_id, filled("slide.html", slots), "viewer.js");
 }
 
 }  // namespace milgrad

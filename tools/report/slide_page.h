@@ -1,6 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/report/slide_maps.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -21,6 +22,6 @@ struct SlidePage {
 };
 
 // One file that holds all of its pictures.
-void write_slide_page(const std::filesystem::path& path, const SlidePage& page);
+void write_slide_page(const Destination& destination, const SlidePage& page);
 
 }  // namespace milgrad

@@ -77,12 +77,13 @@ class TileRun {
   std::optional<MetricsFile> run() {
     if (!tiles_.ranks) return lead();
     Settings own = settings();
+    own["--out"] = weakly_canonical(absolute(options_.out) / "");
     own["--device"] = compute_.device().info().on_host ? "cpu" : "cuda";
     const std::string differences =
         settings_differences(own, settings_from_json(tiles_.ranks->text_of(0, settings_to_json(own)), "rank 0"));
     require(differences.empty(), "this rank differs from rank 0: it has {}", differences);
     if (tiles_.ranks->rank() > 0) {
-      for (Order order; (order = agree({})).epochs > 0;) train(order);
+      for (Order order; (order = agree({})).epochs > 0;) train(order, {});
       return std::nullopt;
     }
     monitor_.note(fmt::format("ranks: {} share each step", tiles_.ranks->size()));
@@ -96,23 +97,29 @@ class TileRun {
     int fold = 0;  // From 1, or 0 for the final network.
     int epochs = 0;
     bool resumes = false;
+    bool aside = false;  // Whether the run works aside, to replace an earlier one.
 
     std::string name() const { return fold == 0 ? "final" : fmt::format("fold{}", fold); }
+    std::string checkpoint() const { return "folds/" + name() + ".checkpoint.safetensors"; }
   };
 
   Order agree(const Order& order) const {
-    std::array<double, 3> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0};
+    std::array<double, 4> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0,
+                                 order.aside ? 1.0 : 0.0};
     if (tiles_.ranks) tiles_.ranks->sum(fields);
-    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0};
+    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0, fields[3] != 0};
   }
 
   std::optional<MetricsFile> lead() {
-    Run run(options_.out, settings(), options_.overwrite, options_.only_folds);
+    const Settings wanted = settings();
+    refuse_flat_loss(tiles_.bag_loss, compute_.device(),
+                     {.rows = training_.bags.bags_a_step, .classes = training_.net.classes}, "bag loss");
+    Run run(options_, wanted, {tiles_.weights});
     if (run.finished()) {
       monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
-      return MetricsFile(run.metrics_path());
+      return run.metrics();
     }
-    if (!exists(run.work_folder())) data_.check_tiles(monitor_);
+    if (!exists(run.folder().path() / "folds")) data_.check_tiles(monitor_);
     for (const int fold : options_.only_folds) network(run, {fold, training_.epochs});
     if (!options_.only_folds.empty() && !run.is_last(folds_.size())) return std::nullopt;
     std::vector<TrainedNetwork> networks;
@@ -133,12 +140,16 @@ class TileRun {
                                score(net, test, fmt::format("fold{}, test", fold + 1)),
                                networks[fold].best().validation_loss});
     }
-    results.test = score(description.load(compute_.device(), deployed.weights), test, "final, test");
+    const TileNet net = description.load(compute_.device(), deployed.weights);
+    results.test = score(net, test, "final, test");
+    const SlideResults own_scores =
+        cohort_.classes.size() == 2 ? score(net, rows(false), "final, threshold") : SlideResults();
     Model model{{.recipe = options_.recipe, .identity = {.mpp = data_.mpp}, .tiling = data_.tiling}};
     description.describe_in(model.info);
     model.add_member(deployed.weights);
-    run.finish(model, results, cohort_, monitor_.command);
-    return MetricsFile(run.metrics_path());
+    model.trained_on = trained_on(fingerprint(model.weights));
+    run.finish(model, results, cohort_, monitor_.command, own_scores);
+    return run.metrics();
   }
 
   std::vector<size_t> rows(bool for_testing) const {
@@ -147,6 +158,16 @@ class TileRun {
       if ((cohort_.slides[row].subset == Subset::kTest) == for_testing) found.push_back(row);
     }
     return found;
+  }
+
+  TrainedOn trained_on(const std::string& salt) const {
+    TrainedOn known(salt);
+    for (const size_t row : rows(false)) {
+      const LabelledSlide& patient = cohort_.slides[row];
+      for (const TiledSlide& slide : data_.patients[row].slides)
+        known.add(slide.input.id, patient.patient_known ? patient.patient : "");
+    }
+    return known;
   }
 
   Settings settings() const {
@@ -175,21 +196,28 @@ class TileRun {
     return patients;
   }
 
-  std::filesystem::path checkpoint_of(const Order& order) const {
-    return Run::work_folder(options_.out) / (order.name() + ".checkpoint.safetensors");
-  }
-
   TrainedNetwork network(Run& run, Order order) const {
-    order.resumes = exists(checkpoint_of(order));
-    TrainedNetwork trained = run.network(order.name(), [&] { return train(agree(order)); });
-    remove(checkpoint_of(order));
+    const OutputFolder& folder = run.folder();
+    order.resumes = folder.has(order.checkpoint());
+    order.aside = folder.works_aside();
+    const auto save = [&](const StateDict& state) {
+      compute_.save_tuning();
+      write_safetensors(folder.file(order.checkpoint()), state);
+    };
+    TrainedNetwork trained = run.network(order.name(), [&] {
+      folder.reserve({order.checkpoint()});
+      return train(agree(order), save);
+    });
+    folder.remove(order.checkpoint());
     return trained;
   }
 
-  TrainedNetwork train(const Order& order) const {
+  // Only rank 0 has a way to `save`.
+  TrainedNetwork train(const Order& order, const std::function<void(const StateDict&)>& save) const {
     const std::string name = order.name();
     const Fold fold = order.fold == 0 ? Fold{rows(false)} : folds_[order.fold - 1];
-    const std::filesystem::path checkpoint = checkpoint_of(order);
+    const std::filesystem::path checkpoint =
+        (order.aside ? OutputFolder::aside_path(options_.out) : options_.out) / order.checkpoint();
     Random seeds = Random(options_.seed).fork(1000 + order.fold);
     const profiler::Span setup("set up network");  // What is left when the stages of training are taken out.
     const TileNet net(compute_.device(), training_.net, seeds.bits(), stored_source(trunk_));
@@ -203,11 +231,7 @@ class TileRun {
             "out of memory: {:.1f} GB are free, and a step may take {:g}; lower --memory", free_memory_ / 1e9,
             tiles_.memory);
     const TileHooks hooks{
-        .save =
-            [&](const StateDict& state) {
-              compute_.save_tuning();
-              write_safetensors(checkpoint, state);
-            },
+        .save = save,
         .progress =
             [&](int epoch, bool validating, int64_t done, int64_t tiles) {
               const std::string stage =

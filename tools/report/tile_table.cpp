@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/tools/report/evaluate.h"
 #include "milgrad/tools/report/paper_table.h"
 #include "milgrad/weights/whole_file.h"
 
@@ -47,6 +49,8 @@ std::string end_to_end_table(const TrainOptions& options, const TileRunOptions& 
                             {"resnet18 baseline", "resnet18-baseline", "tile-baseline", plain},
                             {trunk + " + attention", "attention", "attention", tiles},
                             {trunk + " + attention + contrastive", "contrastive", "attention-contrastive", tiles}};
+  const OutputFolder folder(options.out, "table");
+  folder.reserve({"table.md"});
   std::vector<PaperRow> internal, external;
   for (const Method& method : methods) {
     TrainOptions run = options;
@@ -62,7 +66,7 @@ std::string end_to_end_table(const TrainOptions& options, const TileRunOptions& 
                      format_figures("Table II: retrained, on the test set", internal, figures, Reading::kDeployed);
   if (!external.empty())
     text += "\n" + format_figures("Table II: retrained, on the external set", external, figures, Reading::kDeployed);
-  write_whole(options.out / "table.md", text);
+  write_whole(folder.file("table.md"), text);
   return text;
 }
 

@@ -207,7 +207,7 @@ std::vector<DrawnShape> read_shapes(const std::filesystem::path& path, Point bou
   }
 }
 
-void write_asap(const std::filesystem::path& path, std::span<const DrawnShape> shapes) {
+void write_asap(const Destination& destination, std::span<const DrawnShape> shapes) {
   const auto append = [](pugi::xml_node parent, const char* name,
                          std::initializer_list<std::pair<const char*, std::string>> attributes) {
     pugi::xml_node node = parent.append_child(name);
@@ -235,7 +235,7 @@ void write_asap(const std::filesystem::path& path, std::span<const DrawnShape> s
   }
   std::ostringstream text;
   document.save(text);
-  write_whole(path, text.str());
+  write_whole(destination, text.str());
 }
 
 }  // namespace milgrad

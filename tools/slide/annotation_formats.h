@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "milgrad/tools/slide/region.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -21,6 +22,6 @@ struct DrawnShape {
 std::vector<DrawnShape> read_shapes(const std::filesystem::path& path, Point bounds_offset = {});
 
 // ASAP has no holes, so only the outer outlines are written.
-void write_asap(const std::filesystem::path& path, std::span<const DrawnShape> shapes);
+void write_asap(const Destination& destination, std::span<const DrawnShape> shapes);
 
 }  // namespace milgrad

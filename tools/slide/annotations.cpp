@@ -234,6 +234,14 @@ Region read_region(const std::filesystem::path& path, const GroupRoles& roles, P
   return geos.region_of(geos.subtract(geos.unite(std::move(inside)), std::move(cut_out)));
 }
 
+void require_on_slide(const Region& region, Point slide_size, const std::filesystem::path& file) {
+  if (region.area_within(slide_size) >= region.area() / 2) return;
+  fail(
+      "{}: its outlines lie off the slide: they reach ({:.0f}, {:.0f}), and the slide has {} x {} pixels. Were they "
+      "drawn on another slide, or at another scale?",
+      file.string(), region.far_corner().x, region.far_corner().y, slide_size.x, slide_size.y);
+}
+
 AnnotationFolder::AnnotationFolder(const std::filesystem::path& folder)
     : files_(annotation_files(folder)), index_(folder, annotated_ids(files_)) {}
 

@@ -29,6 +29,10 @@ class GroupRoles {
 // Everything that a file's inside groups cover, less its cut-outs. A group without a role is an error.
 Region read_region(const std::filesystem::path& path, const GroupRoles& roles = GroupRoles(), Point bounds_offset = {});
 
+// Fails, naming `file`, if most of the region lies off a slide of this size. It was then drawn on another slide or at
+// another scale.
+void require_on_slide(const Region& region, Point slide_size, const std::filesystem::path& file);
+
 // The .xml, .geojson and .json files of a folder, by slide.
 class AnnotationFolder {
  public:

@@ -38,6 +38,8 @@ std::string slide_id_of(const std::string& file_name) {
   return has_slide_extension(name) || has_feature_extension(name) ? name.substr(0, name.rfind('.')) : file_name;
 }
 
+std::string loose_id(const std::string& id) { return without_uuid(id_key(id)); }
+
 std::string tcga_patient(const std::string& id) {
   const size_t start = id.find("TCGA-");
   return start != id.npos && id.size() >= start + 12 && id[start + 7] == '-' ? id.substr(start, 12) : "";

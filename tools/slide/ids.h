@@ -15,6 +15,9 @@ bool has_feature_extension(const std::filesystem::path& path);
 // since ids hold dots and slashes.
 std::string slide_id_of(const std::string& file_name);
 
+// The same for every way to write an id that IdIndex takes as one.
+std::string loose_id(const std::string& id);
+
 // "TCGA-A6-2671" for an id that holds a barcode of that patient; otherwise empty.
 std::string tcga_patient(const std::string& id);
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "milgrad/weights/whole_file.h"
+
 namespace milgrad {
 
 using Rgb = std::array<uint8_t, 3>;
@@ -39,6 +41,6 @@ void fill_pixels(uint8_t* pixels, int64_t count, Rgb colour);
 
 // PNG or JPEG. The writer goes by the extension.
 Image read_image(const std::filesystem::path& path);
-void write_image(const std::filesystem::path& path, const Image& image);
+void write_image(const Destination& destination, const Image& image);
 
 }  // namespace milgrad

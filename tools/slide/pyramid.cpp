@@ -139,10 +139,12 @@ class PyramidWriter {
 
 }  // namespace
 
-void write_pyramid(const std::filesystem::path& path, const PyramidOptions& options, const DrawTile& draw) {
+void write_pyramid(const Destination& destination, const PyramidOptions& options, const DrawTile& draw) {
+  const std::filesystem::path& path = destination.path;
   require(options.width > 0 && options.height > 0 && options.tile_size > 0 && options.tile_size % 16 == 0,
           "{}: a pyramid needs a positive size and tiles that are a multiple of 16 pixels", path.string());
-  write_whole(path, [&](const std::filesystem::path& file) { PyramidWriter(file, path, options, draw).write(); });
+  write_whole(destination,
+              [&](const std::filesystem::path& file) { PyramidWriter(file, path, options, draw).write(); });
 }
 
 }  // namespace milgrad

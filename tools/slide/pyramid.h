@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "milgrad/tools/slide/image.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -22,6 +23,6 @@ using DrawTile = std::function<std::optional<Image>(Point corner)>;
 
 // Writes a tiled JPEG BigTIFF that OpenSlide and QuPath read. Level 0 goes to the file as it is drawn; the reduced
 // levels wait in memory, compressed. All blank tiles of a level share one stored tile.
-void write_pyramid(const std::filesystem::path& path, const PyramidOptions& options, const DrawTile& draw);
+void write_pyramid(const Destination& destination, const PyramidOptions& options, const DrawTile& draw);
 
 }  // namespace milgrad

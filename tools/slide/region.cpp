@@ -71,6 +71,12 @@ double Region::area() const {
   return std::abs(area) / 2;
 }
 
+double Region::area_within(Point size) const {
+  Sweep sweep(edges_);
+  sweep.move_to(0, size.y);
+  return sweep.area_between(0, size.x);
+}
+
 Vertex Region::far_corner() const {
   Vertex far;
   for (const Edge& edge : edges_) far = {std::max({far.x, edge.top.x, edge.bottom.x}), std::max(far.y, edge.bottom.y)};

@@ -24,7 +24,8 @@ class Region {
 
   bool empty() const { return edges_.empty(); }
   double area() const;
-  Vertex far_corner() const;  // The largest x and y, and at least 0.
+  double area_within(Point size) const;  // From the origin to there.
+  Vertex far_corner() const;             // The largest x and y, and at least 0.
 
   // 1 for each tile whose centre is inside or, given a positive `min_coverage`, that has that share of its area inside.
   std::vector<uint8_t> label_tiles(std::span<const Point> corners, double extent, double min_coverage = 0) const;

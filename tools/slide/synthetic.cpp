@@ -166,10 +166,11 @@ class SlidePainter {
 
 }  // namespace
 
-std::vector<Outline> write_synthetic_slide(const std::filesystem::path& path, const SyntheticSlideOptions& options) {
-  require(options.pieces > 0 && options.tissue_tiles > 0, "{}: a generated slide needs some tissue", path.string());
+std::vector<Outline> write_synthetic_slide(const Destination& destination, const SyntheticSlideOptions& options) {
+  require(options.pieces > 0 && options.tissue_tiles > 0, "{}: a generated slide needs some tissue",
+          destination.path.string());
   const SlidePainter painter(options, options.file.mpp > 0 ? options.file.mpp : 0.5);
-  write_pyramid(path, painter.file(), [&](Point corner) { return painter.draw(corner); });
+  write_pyramid(destination, painter.file(), [&](Point corner) { return painter.draw(corner); });
   std::vector<Outline> tumours;
   for (const auto& [tissue, tumour] : painter.pieces()) {
     if (tumour) tumours.push_back(ellipse_outline(tumour->centre, tumour->radius_x, tumour->radius_y));
@@ -178,6 +179,11 @@ std::vector<Outline> write_synthetic_slide(const std::filesystem::path& path, co
 }
 
 void write_synthetic_cohort(const std::filesystem::path& folder, const SyntheticCohortOptions& options) {
+  write_synthetic_cohort([&](const std::string& name) { return Destination(folder / name); }, options);
+}
+
+void write_synthetic_cohort(const std::function<Destination(const std::string& name)>& file,
+                            const SyntheticCohortOptions& options) {
   std::vector<std::string> rows(options.slides);
   run_jobs(options.slides, [&](int64_t i) {
     Random random = Random(options.seed).fork(i);
@@ -188,14 +194,14 @@ void write_synthetic_cohort(const std::filesystem::path& folder, const Synthetic
         .tissue_tiles = options.min_tiles + static_cast<int>(random.below(options.max_tiles - options.min_tiles + 1)),
         .tumour_share = tumour ? random.uniform(0.12, 0.35) : 0,
         .file = {.mpp = options.mpp}};
-    const DrawnShape outline{"Tumor", write_synthetic_slide(folder / "slides" / (id + ".tiff"), slide)};
-    if (tumour) write_asap(folder / "annotations" / (id + ".xml"), {&outline, 1});
+    const DrawnShape outline{"Tumor", write_synthetic_slide(file("slides/" + id + ".tiff"), slide)};
+    if (tumour) write_asap(file("annotations/" + id + ".xml"), {&outline, 1});
     rows[i] = fmt::format("patient_{:03},{},{},{}\n", i + 1, id, tumour ? "tumor" : "normal",
                           i < options.slides - options.test_slides ? "train" : "test");
   });
   std::string table = "case_id,slide_id,label,split\n";
   for (const std::string& row : rows) table += row;
-  write_whole(folder / "labels.csv", table);
+  write_whole(file("labels.csv"), table);
 }
 
 }  // namespace milgrad

@@ -5,6 +5,7 @@
 
 #include "milgrad/tools/slide/pyramid.h"
 #include "milgrad/tools/slide/region.h"
+#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 
@@ -19,7 +20,7 @@ struct SyntheticSlideOptions {
 };
 
 // Returns the outlines of the tumours.
-std::vector<Outline> write_synthetic_slide(const std::filesystem::path& path, const SyntheticSlideOptions& options);
+std::vector<Outline> write_synthetic_slide(const Destination& destination, const SyntheticSlideOptions& options);
 
 struct SyntheticCohortOptions {
   uint64_t seed = 0;
@@ -31,5 +32,7 @@ struct SyntheticCohortOptions {
 
 // Writes slides/*.tiff, annotations/*.xml for the tumour slides, and last labels.csv (case_id,slide_id,label,split).
 void write_synthetic_cohort(const std::filesystem::path& folder, const SyntheticCohortOptions& options = {});
+void write_synthetic_cohort(const std::function<Destination(const std::string& name)>& file,
+                            const SyntheticCohortOptions& options);
 
 }  // namespace milgrad

@@ -39,7 +39,7 @@ std::string trimmed(std::string_view text) {
 }
 
 std::string folded(std::string_view text) {
-  std::string key = unicode_folded(text).value_or(std::string(text));
+  std::string key = unicode_folded(as_utf8(text)).value_or(std::string(text));
   std::erase_if(key, [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); });
   for (char& c : key) c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
   key.erase(key.find_last_not_of('.') + 1);
@@ -51,6 +51,22 @@ std::string folded(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) { return unicode_folded(text).has_value(); }
+
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const auto* next = reinterpret_cast<const uint8_t*>(bytes.data());
+    int32_t character = 0;
+    const auto length = utf8proc_iterate(next, std::ssize(bytes), &character);
+    if (length > 0) {
+      text += bytes.substr(0, length);
+    } else {
+      text += fmt::format("%{:02X}", *next);
+    }
+    bytes.remove_prefix(length > 0 ? length : 1);
+  }
+  return text;
+}
 
 std::optional<double> parse_decimal(std::string_view text) {
   std::string digits = trimmed(text);

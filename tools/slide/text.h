@@ -15,6 +15,8 @@ std::string trimmed(std::string_view text);
 std::string folded(std::string_view text);
 
 bool is_utf8(std::string_view text);
+// File names are bytes, and tables and pages are UTF-8. Each byte that is not becomes a code such as "%E9".
+std::string as_utf8(std::string_view bytes);
 
 // A finite number with a decimal point or comma: scanners and viewers write in their machine's locale.
 std::optional<double> parse_decimal(std::string_view text);

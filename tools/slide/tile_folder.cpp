@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/slide/folder_walk.h"
 #include "milgrad/tools/slide/resample.h"
 #include "milgrad/tools/slide/text.h"
 
@@ -62,18 +63,14 @@ std::vector<TileFile> list_tiles(const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
   require(fs::is_directory(folder), "{}: no such folder of tiles", folder.string());
   std::vector<TileFile> tiles;
-  std::vector<std::string> folders{fs::canonical(folder).filename()};
-  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink), end;
-       entry != end; ++entry) {
-    const std::string name = entry->path().filename(), extension = folded(entry->path().extension().string());
-    folders.resize(entry.depth() + 1);
-    if (name.starts_with('.') || name == "__MACOSX") {
-      entry.disable_recursion_pending();
-    } else if (entry->is_directory()) {
-      folders.push_back(name);
-    } else if (extension == ".png" || extension == ".jpg" || extension == ".jpeg") {
-      tiles.push_back(describe_tile(entry->path(), folders));
-    }
+  const std::string top = as_utf8(fs::canonical(folder).filename().string());
+  for (const fs::path& file : files_under(folder)) {
+    const std::string extension = folded(file.extension().string());
+    if (extension != ".png" && extension != ".jpg" && extension != ".jpeg") continue;
+    std::vector<std::string> folders{top};
+    for (const fs::path& part : file.lexically_relative(folder).parent_path())
+      folders.push_back(as_utf8(part.string()));
+    tiles.push_back(describe_tile(file, std::move(folders)));
   }
   require(!tiles.empty(), "{}: holds no PNG or JPEG tiles", folder.string());
   std::ranges::sort(tiles, {}, [](const TileFile& tile) -> const std::string& { return tile.path.native(); });

@@ -44,10 +44,10 @@ std::string encode_png(const Image& image) {
 
 }  // namespace
 
-void write_image(const std::filesystem::path& path, const Image& image) {
-  if (folded(path.extension().string()) == ".png") return write_whole(path, encode_png(image));
+void write_image(const Destination& destination, const Image& image) {
+  if (folded(destination.path.extension().string()) == ".png") return write_whole(destination, encode_png(image));
   const std::vector<uint8_t> jpeg = encode_jpeg(image, 90);
-  write_whole(path, std::string(jpeg.begin(), jpeg.end()));
+  write_whole(destination, std::string(jpeg.begin(), jpeg.end()));
 }
 
 }  // namespace milgrad
