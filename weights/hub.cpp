@@ -1,135 +1,168 @@
 #include "milgrad/weights/hub.h"
 
-#include <curl/curl.h>
-
-#include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
-#include <exception>
 #include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <vector>
 
-#include "milgrad/kernels/error.h"
-#include "milgrad/weights/safetensors.h"
+#include "milgrad/weights/download.h"
+#include "milgrad/weights/hub_settings.h"
+#include "milgrad/weights/load.h"
+#include "milgrad/weights/lock_file.h"
+#include "milgrad/weights/mapped_file.h"
 #include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
+
+namespace fs = std::filesystem;
+
 namespace {
 
-std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+// Where a file's unfinished download, its lock and its commit are kept. No hub file's name starts with a dot.
+fs::path download_file(const fs::path& cached, const std::string& suffix) {
+  return cached.parent_path() / ".downloads" / (cached.filename().string() + suffix);
 }
 
-// Such a path needs no escaping in a URL, and stays inside the cache.
-bool is_plain_path(const std::string& path) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("-_./").find(c) < 4; };
-  const std::string framed = "/" + path + "/";
-  return std::ranges::all_of(path, plain) && framed.find("/.") == framed.npos && framed.find("//") == framed.npos;
+// A commit becomes part of paths and URLs, so anything but a hash is dropped.
+std::string checked_commit(const std::string& commit) {
+  return commit.find_first_not_of("0123456789abcdef") == std::string::npos ? commit : "";
 }
 
-struct Transfer {
-  std::ofstream out;
-  const DownloadProgress& progress;
-  std::exception_ptr cancelled;
-  int write_error = 0;
+std::string read_commit(const fs::path& path) {
+  std::string commit;
+  std::ifstream(path) >> commit;
+  return checked_commit(commit);
+}
 
-  static size_t write(char* bytes, size_t, size_t count, Transfer* self) {
-    if (self->out.write(bytes, static_cast<std::streamsize>(count))) return count;
-    self->write_error = errno;
-    return 0;
+// The hub ignores case, and a cache keeps the spelling that was asked for: one tool says UNI, and another uni.
+std::vector<fs::path> entries_in_any_case(const fs::path& folder, const std::string& name) {
+  std::vector<fs::path> entries = {folder / name};
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    const std::string found = entry.path().filename();
+    if (found != name && ascii_lower_case(found) == ascii_lower_case(name)) entries.push_back(entry.path());
   }
+  return entries;
+}
 
-  // Exceptions must not cross libcurl.
-  static int report(Transfer* self, curl_off_t total, curl_off_t done, curl_off_t, curl_off_t) {
-    try {
-      if (self->progress && done > 0) self->progress(done, total);
-    } catch (...) {
-      self->cancelled = std::current_exception();
+// False for a missing file, and for a page that a proxy sent in its place.
+bool holds_its_kind(const fs::path& path, const std::string& file) {
+  std::error_code unreadable;
+  if (fs::file_size(path, unreadable) == 0 || unreadable) return false;
+  const MappedFile content(path);
+  return file.ends_with(".json") ? nlohmann::json::accept(content.text()) : starts_as_weights(content.text());
+}
+
+std::optional<CachedFile> find_in_own_cache(const HubName& name, const std::string& commit) {
+  const fs::path repository = name.repository;
+  for (const fs::path& owner : entries_in_any_case(cache_folder() / "hub", repository.parent_path())) {
+    for (const fs::path& model : entries_in_any_case(owner, repository.filename())) {
+      const fs::path path = model / name.file;
+      const std::string its_commit = read_commit(download_file(path, ".commit"));
+      const bool of_another_commit = !commit.empty() && !its_commit.empty() && its_commit != commit;
+      if (!of_another_commit && holds_its_kind(path, name.file)) return CachedFile{path, its_commit};
     }
-    return self->cancelled ? 1 : 0;
   }
-};
+  return std::nullopt;
+}
 
-void download(const std::string& url, const std::string& name, const std::filesystem::path& to,
-              const DownloadProgress& progress) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
-  require(curl != nullptr, "{}: cannot start a download", name);
-  Transfer transfer{std::ofstream(to, std::ios::binary), progress};
-  if (!transfer.out) fail("{}: cannot write in {}: {}", name, to.parent_path().string(), std::strerror(errno));
-  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(curl.get(), option, value); };
-  set(CURLOPT_URL, url.c_str());
-  set(CURLOPT_USERAGENT, "milgrad");
-  set(CURLOPT_FOLLOWLOCATION, 1L);
-  set(CURLOPT_MAXREDIRS, 10L);
-  set(CURLOPT_FAILONERROR, 1L);
-  set(CURLOPT_NOSIGNAL, 1L);
-  set(CURLOPT_CONNECTTIMEOUT, 15L);
-  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_LOW_SPEED_TIME, 60L);
-  set(CURLOPT_WRITEFUNCTION, &Transfer::write);
-  set(CURLOPT_WRITEDATA, &transfer);
-  set(CURLOPT_XFERINFOFUNCTION, &Transfer::report);
-  set(CURLOPT_XFERINFODATA, &transfer);
-  set(CURLOPT_NOPROGRESS, 0L);
-  std::string token = environment_variable("HF_TOKEN");
-  std::erase_if(token, [](unsigned char c) { return std::isspace(c) != 0; });
-  if (!token.empty()) {  // libcurl withholds credentials when a redirect leads to another host or port.
-    set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(CURLOPT_XOAUTH2_BEARER, token.c_str());
+std::optional<CachedFile> find_in_client_cache(const HubName& name, const std::string& commit) {
+  for (const fs::path& folder : entries_in_any_case(hub_client_cache(), hub_cache_folder_name(name.repository))) {
+    const std::string snapshot = commit.empty() ? main_commit(folder) : commit;
+    const fs::path path = folder / "snapshots" / snapshot / name.file;
+    const bool readable = std::ifstream(path).is_open();  // A lab's shared cache can hold others' private files.
+    if (readable && holds_its_kind(path, name.file)) return CachedFile{path, snapshot};
   }
-  const CURLcode result = curl_easy_perform(curl.get());
-  if (transfer.cancelled) std::rethrow_exception(transfer.cancelled);
-  if (!transfer.out.flush()) {
-    fail("{}: cannot write in {}: {}", name, to.parent_path().string(),
-         std::strerror(transfer.write_error != 0 ? transfer.write_error : errno));
-  }
-  long status = 0;
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
-  require(status != 401 && status != 403,
-          "{}: access refused (HTTP {}). Check the name; for a gated or private model, accept its terms on the hub and "
-          "set HF_TOKEN",
+  return std::nullopt;
+}
+
+HttpRequest hub_request(const HubName& name, const std::string& commit) {
+  const std::string revision = commit.empty() ? "main" : commit;
+  return {.name = name.repository + "/" + name.file,
+          .url = fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), name.repository, revision, name.file),
+          .token = hub_token()};
+}
+
+void require_sent(const std::string& name, long status) {
+  require(status != kHttpUnauthorised && status != kHttpForbidden,
+          "{}: access refused (HTTP {}). Check the name; for a gated or private model, accept its terms on the hub, "
+          "then set HF_TOKEN or run `hf auth login`",
           name, status);
-  require(status != 404, "{}: the hub has no such model or file (HTTP 404)", name);
-  require(status < 300, "{}: the hub answered HTTP {}; try again later", name, status);
-  require(result != CURLE_PARTIAL_FILE, "{}: the download was cut short; try again", name);
-  require(result == CURLE_OK, "{}: cannot download: {}. Without a network, give the path of a weights file", name,
-          curl_easy_strerror(result));
+  if (status == kHttpNotFound) fail<NotOnHub>("{}: the hub has no such model or file (HTTP 404)", name);
+  require(status == kHttpWholeFile, "{}: the hub answered HTTP {}; try again later", name, status);
+}
+
+// A proxy's page, or a cut that the server didn't announce, must not enter the cache.
+void discard_unless_usable(const fs::path& downloaded, const HubName& name) {
+  const bool is_json = name.file.ends_with(".json");
+  try {
+    require(holds_its_kind(downloaded, name.file), "it is not {}; a proxy may have sent a page of its own",
+            is_json ? "JSON" : "a safetensors file or a PyTorch file");
+    if (!is_json) read_weights(downloaded);
+  } catch (const Error& error) {
+    discard_download(downloaded);
+    fail("{}/{}: the download can't be used: {}", name.repository, name.file, error.what());
+  }
+}
+
+// Asks for the commit first and then for that commit's file, as the hub's own client does. So the file can't change
+// in between, and its version is known on a mirror that tells it only to a HEAD request. Returns the commit.
+std::string download_from_hub(const HubName& name, std::string commit, const fs::path& to,
+                              const DownloadProgress& progress) {
+  const HttpReply head = http_head(hub_request(name, commit));
+  if (commit.empty()) commit = checked_commit(head.header("x-repo-commit"));
+  const HttpRequest request = hub_request(name, commit);
+  require_sent(request.name, download(request, file_version(head), to, progress));
+  discard_unless_usable(to, name);
+  return commit;
 }
 
 }  // namespace
 
-std::filesystem::path cache_folder() {
-  if (const std::string cache = environment_variable("XDG_CACHE_HOME"); !cache.empty()) return cache + "/milgrad";
-  require(!environment_variable("HOME").empty(), "there is no place for the cache: set HOME or XDG_CACHE_HOME");
-  return environment_variable("HOME") + "/.cache/milgrad";
+fs::path cache_folder() {
+  if (const std::string cache = environment_text("XDG_CACHE_HOME"); !cache.empty()) return cache + "/milgrad";
+  require(!environment_text("HOME").empty(), "there is no place for the cache: set HOME or XDG_CACHE_HOME");
+  return environment_text("HOME") + "/.cache/milgrad";
 }
 
-bool is_hub_name(const std::string& name) { return is_plain_path(name) && std::ranges::count(name, '/') == 1; }
+std::string main_commit(const fs::path& repository_folder) { return read_commit(repository_folder / "refs/main"); }
 
-std::filesystem::path fetch_from_hub(const std::string& repository, const std::string& file,
-                                     const DownloadProgress& progress) {
-  if (!is_hub_name(repository)) fail<UsageError>("'{}' is not a hub name such as timm/resnet50.tv_in1k", repository);
-  if (!is_plain_path(file)) fail<UsageError>("'{}' is not the name of a file in a hub repository", file);
-  std::filesystem::path cached = cache_folder() / "hub" / repository / file;
-  if (std::filesystem::exists(cached)) return cached;
-  const std::string name = repository + "/" + file;
-  require(environment_variable("HF_HUB_OFFLINE") != "1", "{}: not in the cache, and HF_HUB_OFFLINE is set", name);
-  std::string endpoint = environment_variable("HF_ENDPOINT");
-  if (endpoint.empty()) endpoint = "https://huggingface.co";
-  if (endpoint.ends_with('/')) endpoint.pop_back();
-  write_whole(cached, [&](const std::filesystem::path& partial) {
-    if (exists(cached)) {  // Another process fetched it while this one waited.
-      copy_file(cached, partial, std::filesystem::copy_options::overwrite_existing);
-      return;
-    }
-    download(fmt::format("{}/{}/resolve/main/{}", endpoint, repository, file), name, partial, progress);
-    try {
-      if (file.ends_with(".safetensors")) read_safetensors(partial);
-    } catch (const Error&) {  // A proxy's page, or a cut that the server didn't announce, must not enter the cache.
-      fail("{}: the download is cut short or is not a safetensors file; try again", name);
-    }
-  });
+std::optional<CachedFile> find_cached(const HubName& name, const std::string& commit) {
+  if (!is_plain_path(name.file)) fail<UsageError>("'{}' is not the name of a file in a hub repository", name.file);
+  if (std::optional<CachedFile> own = find_in_own_cache(name, commit)) return own;
+  return find_in_client_cache(name, commit);
+}
+
+CachedFile fetch_from_hub(const HubName& name, const std::string& commit, const DownloadProgress& progress) {
+  if (const std::optional<CachedFile> found = find_cached(name, commit)) return *found;
+  const std::string title = name.repository + "/" + name.file;
+  CachedFile cached{.path = cache_folder() / "hub" / title};
+  require(!hub_is_offline(), "{}: {}, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download", title,
+          exists(cached.path) ? "the cache holds something else in its place" : "not in the cache");
+
+  fs::path unfinished = download_file(cached.path, "");
+  const std::string folder = cached.path.parent_path();
+  std::error_code error;
+  fs::create_directories(unfinished.parent_path(), error);
+  require(!error, "{}: cannot write in {}: {}", title, folder, error.message());
+  const LockFile lock(download_file(cached.path, ".lock"));
+  if (!lock.usable()) fail("{}: cannot write in {}: {}", title, folder, std::strerror(errno));
+  const bool locked = lock.wait_for_turn();
+  // Another process may have fetched it while this one waited.
+  if (const std::optional<CachedFile> found = find_in_own_cache(name, commit)) return *found;
+  // On a file system without locks, each process needs a file of its own, which no later one will continue.
+  if (!locked) unfinished += fmt::format(".{}", std::random_device()());
+  try {
+    cached.commit = download_from_hub(name, commit, unfinished, progress);
+  } catch (...) {
+    if (!locked) discard_download(unfinished);
+    throw;
+  }
+  write_whole(download_file(cached.path, ".commit"), cached.commit);
+  write_whole(cached.path, [&](const fs::path& partial) { fs::rename(unfinished, partial); });
+  discard_download(unfinished);
   return cached;
 }
 

@@ -1,24 +1,35 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <optional>
 #include <string>
 
-namespace milgrad {
+#include "milgrad/kernels/error.h"
+#include "milgrad/weights/http.h"
+#include "milgrad/weights/hub_name.h"
 
-// Bytes so far, and in all (0 while unknown). Throwing from it cancels the download.
-using DownloadProgress = std::function<void(int64_t done, int64_t total)>;
+namespace milgrad {
 
 // $XDG_CACHE_HOME/milgrad, or ~/.cache/milgrad.
 std::filesystem::path cache_folder();
 
-// Whether `name` has the form owner/model.
-bool is_hub_name(const std::string& name);
+class NotOnHub : public Error {
+ public:
+  using Error::Error;
+};
 
-// The cached copy of a file of a Hugging Face repository, downloaded first if there is none. Honours HF_ENDPOINT,
-// HF_TOKEN and HF_HUB_OFFLINE.
-std::filesystem::path fetch_from_hub(const std::string& repository, const std::string& file = "model.safetensors",
-                                     const DownloadProgress& progress = {});
+struct CachedFile {
+  std::filesystem::path path;
+  std::string commit;  // The repository's commit when the file was downloaded. Empty if it is not known.
+};
+
+// A JSON or weights file in milgrad's cache, or else in the hub client's. An empty `commit` means the main branch.
+std::optional<CachedFile> find_cached(const HubName& name, const std::string& commit = "");
+
+// The same, downloaded into milgrad's cache first if neither has it.
+CachedFile fetch_from_hub(const HubName& name, const std::string& commit = "", const DownloadProgress& progress = {});
+
+// The commit of the main branch, for a repository's folder in the hub client's cache. Empty if it has none.
+std::string main_commit(const std::filesystem::path& repository_folder);
 
 }  // namespace milgrad

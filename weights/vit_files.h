@@ -1,12 +1,12 @@
 #pragma once
 
 #include <array>
-#include <filesystem>
-#include <functional>
 
 #include "milgrad/weights/state_dict.h"
 
 namespace milgrad {
+
+class Checkpoint;
 
 // What a vision transformer's tensors don't tell.
 struct VitSettings {
@@ -28,7 +28,12 @@ bool is_vit(const StateDict& state);
 // Brings Hugging Face's and DINOv2's names to timm's, and leaves out classifiers. Other weights pass through.
 StateDict timm_vit_names(StateDict state);
 
+enum class VitConfigs {
+  kRequired,
+  kOptional,  // For an encoder whose conventions say how tiles are prepared. The caller must then apply them.
+};
+
 // Adds the settings that a model's own config.json and preprocessor_config.json give, unless it has them.
-void add_vit_settings(StateDict& state, const std::function<std::filesystem::path(const char* name)>& find_file);
+void add_vit_settings(StateDict& state, const Checkpoint& checkpoint, VitConfigs configs);
 
 }  // namespace milgrad

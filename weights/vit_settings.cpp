@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/weights/checkpoint.h"
 #include "milgrad/weights/vit_files.h"
 #include "milgrad/weights/whole_file.h"
 
@@ -73,6 +74,21 @@ VitSettings timm_settings(const Config& model, int64_t width) {
           .deviation = images.at("std")};
 }
 
+// Without its file, an optional config leaves tiles as they are.
+Config read_image_config(const Checkpoint& checkpoint, VitConfigs configs) {
+  const std::string file = "preprocessor_config.json";
+  if (configs == VitConfigs::kOptional && !exists(checkpoint.find_beside(file))) {
+    return Config::parse(R"({"size": 224, "image_mean": [0, 0, 0], "image_std": [1, 1, 1]})");
+  }
+  return read_config(checkpoint.fetch_beside(file));
+}
+
+// The heads of ViT-S, -B, -L and -g all have one size.
+VitSettings settings_without_config(int64_t width) {
+  constexpr int64_t kHeadSize = 64;
+  return {.heads = static_cast<int>(width / kHeadSize), .deviation = {1, 1, 1}};
+}
+
 }  // namespace
 
 void VitSettings::store(StateDict& state) const {
@@ -109,12 +125,19 @@ VitSettings VitSettings::of(const StateDict& state) {
           get("patch_mean")[0] != 0};
 }
 
-void add_vit_settings(StateDict& state, const std::function<std::filesystem::path(const char* name)>& find_file) {
+void add_vit_settings(StateDict& state, const Checkpoint& checkpoint, VitConfigs configs) {
   if (!is_vit(state) || state.tensors.contains("settings.heads")) return;
-  const Config model = read_config(find_file("config.json"));
-  const Config images = model.contains("model_type") ? read_config(find_file("preprocessor_config.json")) : Config();
+  const std::vector<int64_t>& filter_shape = state.tensors.at("patch_embed.proj.weight").shape;
+  require(!filter_shape.empty(), "{}: its patch_embed.proj.weight has no axes", state.source);
+  const int64_t width = filter_shape[0];
+  const std::filesystem::path model_file = checkpoint.fetch_beside("config.json");
+  if (configs == VitConfigs::kOptional && !exists(model_file)) {
+    settings_without_config(width).store(state);
+    return;
+  }
+  const Config model = read_config(model_file);
+  const Config images = model.contains("model_type") ? read_image_config(checkpoint, configs) : Config();
   try {
-    const int64_t width = state.tensors.at("patch_embed.proj.weight").shape.at(0);
     (images.is_object() ? transformers_settings(model, images) : timm_settings(model, width)).store(state);
   } catch (const std::exception& error) {
     fail("{}: its config can't be used: {}", state.source, error.what());
