@@ -3,7 +3,8 @@
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
 #include "milgrad/tools/cohort/packed_model.h"
-#include "milgrad/weights/load.h"
+#include "milgrad/weights/encoders.h"
+#include "milgrad/weights/load_encoder.h"
 #include "milgrad/weights/names.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"
@@ -15,23 +16,37 @@ void refuse_to_replace(const std::filesystem::path& out, bool overwrite) {
   if (exists(out) && !overwrite) fail<UsageError>("{}: exists; choose another --out, or add --overwrite", out.string());
 }
 
+// Files are compared, not their names, so that a link or another spelling of the path is caught too.
+void refuse_to_replace_inputs(const std::filesystem::path& out, const std::vector<std::filesystem::path>& inputs) {
+  for (const std::filesystem::path& input : inputs) {
+    std::error_code missing;
+    if (equivalent(out, input, missing)) {
+      fail<UsageError>("{}: is this command's own input; choose another --out", out.string());
+    }
+  }
+}
+
 }  // namespace
 
 int fetch_weights_command(CommandLine& line, const Monitor& monitor) {
-  std::string name = "timm/resnet50.tv_in1k";
-  line.option("name", &name, "owner/model, or owner/model:file");
-  line.parse("milgrad weights fetch timm/resnet50.a1_in1k");
-  const StateDict weights = load_weights(name, monitor.downloading());
+  std::string name = "resnet50";
+  line.option("name", &name, "An encoder's name, owner/model, or owner/model:file");
+  line.parse("milgrad weights fetch uni");
+  // A folder that happens to have an encoder's name must not stand in for the download.
+  const std::string source = is_known_encoder(name) ? default_encoder_weights(name) : name;
+  const StateDict weights = load_with_conventions(source, "", monitor.downloading());
   fmt::print("{} is ready for offline use, with the fingerprint {}\n", name, fingerprint(weights));
   return 0;
 }
 
 int convert_weights_command(CommandLine& line, const Monitor& monitor) {
   std::string source;
+  std::string encoder;
   std::filesystem::path out;
   bool for_clam = false, overwrite = false;
-  line.required("weights", &source, "A hub name or a file");
+  line.required("weights", &source, "An encoder's name, a hub name, a file or a folder");
   line.required("--out", &out, "A .safetensors file, or a .pt or .pth file for PyTorch");
+  line.option("--encoder", &encoder, "The encoder whose conventions a file or a folder needs");
   line.option("--clam-names", &for_clam, "Name a MIL head's tensors as CLAM's own code does");
   line.option("--overwrite", &overwrite, "Replace the file");
   line.parse("milgrad weights convert run/folds/fold1.safetensors --clam-names --out s_0_checkpoint.pt");
@@ -39,9 +54,14 @@ int convert_weights_command(CommandLine& line, const Monitor& monitor) {
   if (!for_pytorch && out.extension() != ".safetensors")
     fail<UsageError>("--out must end in .safetensors, .pt or .pth");
   refuse_to_replace(out, overwrite);
-  StateDict weights = load_weights(source, monitor.downloading());
+  StateDict weights = load_with_conventions(source, encoder, monitor.downloading());
+  refuse_to_replace_inputs(out, files_of_weights(source));
   if (for_clam) weights = clam_names(weights);
-  for_pytorch ? write_pytorch(out, weights) : write_safetensors(out, weights);
+  if (for_pytorch) {
+    write_pytorch(out, weights);
+  } else {
+    write_safetensors(out, weights);
+  }
   fmt::print("{}: {} tensors\n", out.string(), weights.tensors.size());
   return 0;
 }
@@ -59,7 +79,10 @@ int pack_weights_command(CommandLine& line, const Monitor& monitor) {
   line.parse("milgrad weights pack run --out packed.safetensors");
   if (out.extension() != ".safetensors") fail<UsageError>("--out must end in .safetensors");
   refuse_to_replace(out, overwrite);
-  const Model packed = pack_encoder(load_model(source), encoder, tiling, monitor);
+  const Model model = load_model(source);
+  refuse_to_replace_inputs(out, {model.weights.source});
+  const Model packed = pack_encoder(model, encoder, tiling, monitor);
+  refuse_to_replace_inputs(out, files_of_weights(packed.info.encoder_weights));
   save_model(out, packed);
   fmt::print("{}: the model and its {} encoder, {} MB\n", out.string(), packed.info.identity.encoder,
              file_size(out) / 1'000'000);
@@ -68,9 +91,9 @@ int pack_weights_command(CommandLine& line, const Monitor& monitor) {
 
 int inspect_weights_command(CommandLine& line, const Monitor& monitor) {
   std::string source;
-  line.required("weights", &source, "A hub name or a file");
+  line.required("weights", &source, "An encoder's name, a hub name, a file or a folder");
   line.parse("milgrad weights inspect run/model.safetensors");
-  const StateDict weights = load_weights(source, monitor.downloading());
+  const StateDict weights = load_with_conventions(source, "", monitor.downloading());
   int64_t values = 0;
   for (const auto& [name, tensor] : weights.tensors) {
     fmt::print("{:<48} {:<5} {}\n", name, type_name(tensor.type), to_string(tensor.shape));
