@@ -44,7 +44,7 @@ struct PlainWeights {
   std::string encoder;  // Whose conventions they need. Empty if nothing says.
 };
 
-PlainWeights load_plain(const std::string& source, const EncoderRequest& request, const DownloadProgress& progress) {
+PlainWeights load_plain(const std::string& source, const EncoderOptions& request, const DownloadProgress& progress) {
   std::optional<Checkpoint> checkpoint;
   if (!request.packed) checkpoint.emplace(source, progress);
   StateDict weights = checkpoint ? canonical_names(checkpoint->read()) : *request.packed;
@@ -66,7 +66,7 @@ StateDict with_conventions_of(const std::string& encoder, StateDict weights) {
 }
 
 // Recorded features may have had no conventions, or those of the name that was asked for rather than the weights'.
-void match_recorded(LoadedEncoder& loaded, const StateDict& plain, const EncoderRequest& request) {
+void match_recorded(LoadedEncoder& loaded, const StateDict& plain, const EncoderOptions& request) {
   std::vector<StateDict> candidates = {plain};
   if (!request.name.empty()) candidates.push_back(with_conventions_of(request.name, plain));
   for (const StateDict& candidate : candidates) {
@@ -80,7 +80,7 @@ void match_recorded(LoadedEncoder& loaded, const StateDict& plain, const Encoder
 
 }  // namespace
 
-LoadedEncoder load_encoder(const EncoderRequest& request, const DownloadProgress& progress) {
+LoadedEncoder load_encoder(const EncoderOptions& request, const DownloadProgress& progress) {
   const std::string asked = request.name.empty() ? kDefaultEncoder : request.name;
   const std::string source = request.weights.empty() ? default_encoder_weights(asked) : located(request.weights);
   const PlainWeights plain = load_plain(source, request, progress);

@@ -16,11 +16,12 @@ struct RecordedEncoder {
   std::string fingerprint;
 };
 
-struct EncoderRequest {
+struct EncoderOptions {
   std::string name;                 // In any spelling. If empty, the encoder that the weights are of, or else resnet50.
   std::string weights;              // A short name, a hub name, a file or a folder. If empty, the encoder's own.
   std::optional<StateDict> packed;  // Those weights, where a model's file holds them.
   RecordedEncoder recorded;         // Of the features that the new ones must match.
+  std::optional<int> input_size;    // What a ResNet's tiles are resized to. If unset, they are not.
 };
 
 struct LoadedEncoder {
@@ -37,7 +38,7 @@ struct LoadedEncoder {
 // Features and models exist that were made without an encoder's conventions, or with another's. If that is what gives
 // the recorded fingerprint, it is what this returns. Whenever the fingerprint matches, the name is the recorded one.
 // If nothing matches, it returns what it would with no record, and the caller reports the difference.
-LoadedEncoder load_encoder(const EncoderRequest& request, const DownloadProgress& progress = {});
+LoadedEncoder load_encoder(const EncoderOptions& request, const DownloadProgress& progress = {});
 
 // Any weights, also a MIL head's. Those of a known transformer get its conventions, and its name in their metadata, so
 // that a file written from them is complete. `encoder` may be empty.

@@ -189,6 +189,9 @@ StateDict read_pytorch(const std::filesystem::path& path, Contents contents) {
   return state;
 }
 
+// Python's pickler follows each name that it looks up with a memo, and ours doesn't.
+bool is_our_pytorch(std::string_view start) { return start.find("\nOrderedDict\n)R(") != start.npos; }
+
 void write_pytorch(const Destination& destination, const StateDict& state) {
   constexpr std::string_view kEmptyDict = "ccollections\nOrderedDict\n)R";
   std::vector<std::pair<std::string, std::string_view>> entries = {{"archive/data.pkl", ""},

@@ -19,4 +19,7 @@ StateDict read_pytorch(const std::filesystem::path& path, Contents contents = Co
 // Writes the zip container, which torch.load(weights_only=True) reads. It has no place for the metadata.
 void write_pytorch(const Destination& destination, const StateDict& state);
 
+// From a file's start.
+bool is_our_pytorch(std::string_view start);
+
 }  // namespace milgrad

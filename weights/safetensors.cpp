@@ -95,6 +95,8 @@ StateDict read_safetensors(const std::filesystem::path& path) {
   return state;
 }
 
+bool is_our_safetensors(std::string_view start) { return start.find(R"("milgrad_)") != start.npos; }
+
 void write_safetensors(const Destination& destination, const StateDict& state) {
   // Widest elements first, which aligns every tensor without padding.
   std::vector<std::pair<std::string, StoredTensor>> order(state.tensors.begin(), state.tensors.end());

@@ -7,6 +7,7 @@ data=$(realpath -m "${MILGRAD_TEST_DATA:-../shared/data}")
 work=$(mktemp -d)
 trap 'rm -rf --one-file-system "$work"' EXIT
 cd "$work"
+unset HF_HOME HF_HUB_CACHE HUGGINGFACE_HUB_CACHE
 export HF_HUB_OFFLINE=1 XDG_CACHE_HOME=$work/cache CMAKE_GENERATOR=Ninja
 
 skip() { echo "Skipped: $1"; exit 77; }

@@ -121,6 +121,19 @@ TEST(Containers, RefuseEveryTruncationAndSurviveChangedBytes) {
   }
 }
 
+TEST(Safetensors, OursHaveAChecksumOfValuesAndMetadataAndOthersNeedNone) {
+  const ScratchFolder folder;
+  write_safetensors(folder / "whole", mixed_state());
+  const std::string whole = read_whole(folder / "whole", 9999);
+  for (const size_t place : {whole.size() - 2, whole.find("[[[[")}) {
+    std::string changed = whole;
+    changed[place] = 'x';
+    EXPECT_FAILS(read_weights(folder.write("changed", changed)), "its checksum doesn't match");
+  }
+  const std::string plain = with_length(R"({"a":{"dtype":"F32","shape":[],"data_offsets":[0,4]}})") + "\0\0\x80\x3f"s;
+  EXPECT_THAT(read_weights(folder.write("plain", plain)).floats("a", {}), ElementsAre(1));
+}
+
 TEST(Safetensors, RefusesHeadersThatLieOrPassTheLimits) {
   const ScratchFolder folder;
   const auto read = [&](const std::string& header) { read_weights(folder.write("a", with_length(header) + "1234")); };

@@ -113,7 +113,7 @@ TEST_F(Encoders, GetTheirConventionsHoweverTheyAreAskedFor) {
   const std::filesystem::path snapshot =
       add_to_client_cache("models--paige-ai--Virchow2", "aa", "model.safetensors", stand_in);
   create_directory_symlink(snapshot, folder / "link");
-  const std::vector<EncoderRequest> requests = {{"paige-ai/Virchow2:model.safetensors"},
+  const std::vector<EncoderOptions> requests = {{"paige-ai/Virchow2:model.safetensors"},
                                                 {"https://huggingface.co/paige-ai/Virchow2"},
                                                 {snapshot},
                                                 {"VIRCHOW_2", copy},
@@ -124,7 +124,7 @@ TEST_F(Encoders, GetTheirConventionsHoweverTheyAreAskedFor) {
                                                 {"", snapshot},
                                                 {"", snapshot / "model.safetensors"},
                                                 {"", folder / "link"}};
-  for (const EncoderRequest& request : requests) {
+  for (const EncoderOptions& request : requests) {
     SCOPED_TRACE(fmt::format("--encoder {} --weights {}", request.name, request.weights));
     const LoadedEncoder loaded = load_encoder(request);
     EXPECT_EQ(loaded.name, "virchow2");
@@ -179,7 +179,7 @@ TEST_F(Encoders, FollowFeaturesThatWereMadeWithoutTheirConventions) {
       {"uni_v1", copy, kPlainPrint},
       {"kaiko-vitb16", copy, kPlainPrint}};
   for (const auto& [name, weights, print] : models) {
-    EncoderRequest request{.name = name, .weights = weights, .recorded = {name, print}};
+    EncoderOptions request{.name = name, .weights = weights, .recorded = {name, print}};
     for (const std::optional<StateDict>& packed : {std::optional<StateDict>(), std::optional(load_weights(copy))}) {
       request.packed = packed;
       const LoadedEncoder loaded = load_encoder(request);

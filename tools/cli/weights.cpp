@@ -13,7 +13,12 @@ namespace milgrad {
 namespace {
 
 void refuse_to_replace(const std::filesystem::path& out, bool overwrite) {
-  if (exists(out) && !overwrite) fail<UsageError>("{}: exists; choose another --out, or add --overwrite", out.string());
+  if (!exists(symlink_status(out))) return;
+  const std::string start = file_start(out);
+  if (!is_our_safetensors(start) && !is_our_pytorch(start))
+    fail<UsageError>("{}: is not a file that milgrad wrote, so it won't replace it; move it, or choose another --out",
+                     out.string());
+  if (!overwrite) fail<UsageError>("{}: exists; choose another --out, or add --overwrite", out.string());
 }
 
 // Files are compared, not their names, so that a link or another spelling of the path is caught too.
@@ -48,7 +53,7 @@ int convert_weights_command(CommandLine& line, const Monitor& monitor) {
   line.required("--out", &out, "A .safetensors file, or a .pt or .pth file for PyTorch");
   line.option("--encoder", &encoder, "The encoder whose conventions a file or a folder needs");
   line.option("--clam-names", &for_clam, "Name a MIL head's tensors as CLAM's own code does");
-  line.option("--overwrite", &overwrite, "Replace the file");
+  line.option("--overwrite", &overwrite, "Replace the file, if milgrad wrote it");
   line.parse("milgrad weights convert run/folds/fold1.safetensors --clam-names --out s_0_checkpoint.pt");
   const bool for_pytorch = out.extension() == ".pt" || out.extension() == ".pth";
   if (!for_pytorch && out.extension() != ".safetensors")
@@ -73,7 +78,7 @@ int pack_weights_command(CommandLine& line, const Monitor& monitor) {
   bool overwrite = false;
   line.required("model", &source, "A model.safetensors, its run's folder, or a CLAM checkpoint");
   line.required("--out", &out, "The .safetensors file to write");
-  line.option("--overwrite", &overwrite, "Replace the file");
+  line.option("--overwrite", &overwrite, "Replace the file, if milgrad wrote it");
   add_encoder_options(line, encoder);
   add_tiling_options(line, tiling);
   line.parse("milgrad weights pack run --out packed.safetensors");
@@ -99,7 +104,7 @@ int inspect_weights_command(CommandLine& line, const Monitor& monitor) {
     fmt::print("{:<48} {:<5} {}\n", name, type_name(tensor.type), to_string(tensor.shape));
     values += tensor.count();
   }
-  for (const auto& [name, value] : weights.metadata) fmt::print("{}: {}\n", name, value);
+  for (const auto& [name, value] : weights.metadata) fmt::print("{}: {:.200}\n", name, value);
   fmt::print("{} tensors, {} values, fingerprint {}\n", weights.tensors.size(), values, fingerprint(weights));
   return 0;
 }

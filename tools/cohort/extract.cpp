@@ -38,7 +38,9 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
   std::vector<InputFile> inputs = list_inputs(options.slides, InputKind::kSlide);
   const SlideCutter cutter(options.cutting);
   refuse_output_among_patches(options);
-  SlideEncoder encoder(options.encoder, cutter.tile_size(), options.compute, monitor);
+  EncoderOptions wanted = options.encoder;
+  if (!options.overwrite) wanted.recorded = encoder_of_folder(options.out);
+  SlideEncoder encoder(wanted, cutter.tile_size(), options.compute, monitor);
   const Settings shared = shared_settings(cutter, encoder);
 
   const Earlier earlier = options.overwrite ? Earlier::kOverwrite : Earlier::kResume;

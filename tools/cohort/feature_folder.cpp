@@ -13,13 +13,22 @@ constexpr const char* kOverwritingMark = ".overwriting.json";
 // With the bytes of the slide's own name, which its id may not have.
 std::string feature_file_name(const InputFile& slide) { return slide_id_of(slide.path.filename()) + ".h5"; }
 
-// Nothing if the file can't be read.
-std::optional<std::string> differences_in(const std::filesystem::path& path, const Settings& wanted) {
-  try {
-    return settings_differences(settings_of(read_feature_header(path), path), wanted);
-  } catch (const Error&) {
-    return std::nullopt;
+// The headers of a folder's feature files that can be read, by path. It stops at `most`.
+std::map<std::filesystem::path, FeatureHeader> readable_headers(const std::filesystem::path& folder,
+                                                                size_t most = SIZE_MAX) {
+  std::map<std::filesystem::path, FeatureHeader> headers;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+    const std::string name = entry.path().filename();
+    if (!name.ends_with(".h5") || name.starts_with('.')) continue;
+    try {
+      headers.emplace(entry.path(), read_feature_header(entry.path()));
+    } catch (const Error&) {
+      continue;  // A damaged file concerns its own slide alone.
+    }
+    if (headers.size() == most) break;
   }
+  return headers;
 }
 
 bool is_sound(const std::filesystem::path& path) {
@@ -53,16 +62,15 @@ void FeatureFolder::check(const std::vector<InputFile>& slides) const {
     if (!is_ours(slide)) folder_.reserve({name});
     if (earlier_ == Earlier::kOverwrite || marked_) replaceable.insert(name);
   }
-  for (const auto& entry : std::filesystem::directory_iterator(folder_.path())) {
-    const std::string name = entry.path().filename();
-    if (!name.ends_with(".h5") || name.starts_with('.') || replaceable.contains(name)) continue;
-    const std::string differences = differences_in(entry.path(), settings_).value_or("");
-    if (differences.empty()) continue;
-    if (!is_our_feature_file(entry.path()).value_or(false))
+  for (const auto& [path, header] : readable_headers(folder_.path())) {
+    if (replaceable.contains(path.filename())) continue;
+    if (!header.ours)
       fail<UsageError>("{}: is another tool's, and would be mixed with these features; choose another --out",
-                       entry.path().string());
+                       path.string());
+    const std::string differences = settings_differences(settings_of(header, path), settings_);
+    if (differences.empty()) continue;
     fail<UsageError>("{}: was made with {}; choose another --out, or redo all of the folder's slides with --overwrite",
-                     entry.path().string(), differences);
+                     path.string(), differences);
   }
 }
 
@@ -97,6 +105,13 @@ bool FeatureFolder::is_ours(const InputFile& slide) const {
   if (!is_regular_file(path)) return false;
   if (const std::optional<bool> says = is_our_feature_file(path)) return *says;
   return (folder_.wrote(name) || folder_.wrote("tissue/" + slide.id + ".jpg")) && was_hdf5(path);
+}
+
+RecordedEncoder encoder_of_folder(const std::filesystem::path& folder) {
+  const auto headers = readable_headers(folder, 1);
+  if (headers.empty()) return {};
+  const FeatureIdentity& identity = headers.begin()->second.identity;
+  return {identity.encoder, identity.weights_hash};
 }
 
 Settings settings_of(const FeatureHeader& header, const std::filesystem::path& path) {

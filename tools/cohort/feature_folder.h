@@ -7,6 +7,7 @@
 #include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/inputs.h"
 #include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/weights/load_encoder.h"
 
 namespace milgrad {
 
@@ -35,6 +36,9 @@ class FeatureFolder {
   Earlier earlier_;
   bool marked_;  // Whether a job with these settings has begun to overwrite.
 };
+
+// That of the first feature file that can be read, if there is one.
+RecordedEncoder encoder_of_folder(const std::filesystem::path& folder);
 
 Settings settings_of(const FeatureHeader& header, const std::filesystem::path& path);
 

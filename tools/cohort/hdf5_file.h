@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <string>
 
 // The little of HDF5's C API that the feature files' reader and writer share.
@@ -38,9 +39,15 @@ struct Hdf5Rows {
   Hdf5Id file;
 };
 
+// Whether zeros have replaced a part of the text attributes at the file's end, where ours lie. HDF5 1.10 would read
+// those for ever.
+bool has_zeroed_text_heap(const std::filesystem::path& path);
+
 // A missing attribute reads as 0 or empty. Item `index` of a scalar is the scalar.
 double read_number_attribute(hid_t object, const char* name, size_t index = 0);
 std::string read_text_attribute(hid_t object, const char* name);
+// Nothing if it is missing, is not text or can't be read.
+std::optional<std::string> find_text_attribute(hid_t object, const char* name);
 
 constexpr int kFeatureFormatVersion = 1;
 constexpr const char* kChecksumAttribute = "milgrad_checksum";

@@ -36,7 +36,7 @@ std::vector<fs::path> inputs_in_folder(const fs::path& folder, std::optional<Inp
     if (kind == InputKind::kSlide) return false;
     // What `extract` made of a slide in this folder is not a second input.
     const bool extracted = slides.contains(slide_id_of(file.filename())) && exists(file.parent_path() / "tissue");
-    return extracted || repeats_an_h5_file(file);
+    return extracted || (repeats_an_h5_file(file) && !equivalent(file.parent_path(), folder));
   });
   const char* wanted = !only ? "slides or feature files" : only == InputKind::kSlide ? "slides" : "feature files";
   require(!files.empty(), "{}: there are no {} in this folder", folder.string(), wanted);

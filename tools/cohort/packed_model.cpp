@@ -2,7 +2,6 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/clam.h"
-#include "milgrad/weights/load.h"
 
 namespace milgrad {
 namespace {
@@ -46,7 +45,10 @@ Model pack_encoder(Model model, EncoderOptions encoder, const TilingOptions& til
 
   // All that could fail in prediction fails here instead.
   const SlideCutter cutter({info.tiling});
-  encoder.packed = load_weights(encoder.weights, monitor.downloading());
+  encoder.recorded = {info.identity.encoder, info.identity.weights_hash};
+  const LoadedEncoder loaded = load_encoder(encoder, monitor.downloading());
+  encoder.weights = loaded.source;
+  encoder.packed = loaded.weights;
   const Monitor quiet;
   const SlideEncoder made(encoder, cutter.tile_size(), {.device = "cpu"}, quiet);
   FeatureIdentity identity = made.identity();

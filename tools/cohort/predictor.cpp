@@ -18,6 +18,7 @@ std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions o
   if (!tiling.mpp && !tiling.level) tiling = {info.tiling.mpp, info.tiling.level, tiling.size};
   if (!tiling.size) tiling.size = info.tiling.size;
   if (options.encoder.name.empty()) options.encoder.name = info.identity.encoder;
+  options.encoder.recorded = {info.identity.encoder, info.identity.weights_hash};
   if (!options.encoder.input_size && info.identity.input_size > 0)
     options.encoder.input_size = info.identity.input_size;
   if (options.encoder.weights.empty()) {

@@ -61,7 +61,8 @@ class FeatureReader {
 
   explicit FeatureReader(const std::filesystem::path& path) : source_(path) {
     file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, direct_file_access());
-    require(file_ >= 0, "{}: cut short, damaged, or not an HDF5 or PyTorch feature file", source_);
+    require(file_ >= 0 && !has_zeroed_text_heap(path), "{}: cut short, damaged, or not an HDF5 or PyTorch feature file",
+            source_);
     stamp_ = !has("features") && has("feats");
     features_ = open_matrix(stamp_ ? "feats" : "features");
     coords_ = open_matrix("coords");
@@ -200,7 +201,12 @@ class FeatureReader {
   }
 
   void read_own_attributes(FeatureHeader& header) const {
-    const auto text = [&](const char* name) { return read_text_attribute(file_, name); };
+    const auto text = [&](const char* name) {
+      const std::optional<std::string> value = find_text_attribute(file_, name);
+      require(value || H5Aexists(file_, name) == 0, "{}: damaged: its '{}' can't be read; run `milgrad extract` again",
+              source_, name);
+      return value.value_or("");
+    };
     const auto real = [&](const char* name) { return read_number_attribute(file_, name); };
     const auto whole = [&](const char* name) { return static_cast<int>(real(name)); };
     header.identity = {text("encoder"), text("weights_hash"), real("mpp"), whole("tile_size"), whole("input_size")};

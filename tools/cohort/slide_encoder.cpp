@@ -11,8 +11,7 @@
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/memory.h"
-#include "milgrad/weights/encoders.h"
-#include "milgrad/weights/load.h"
+#include "milgrad/weights/vit_files.h"
 
 namespace milgrad {
 namespace {
@@ -172,14 +171,15 @@ void require_input_size(const EncoderOptions& options) {
 SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute,
                            const Monitor& monitor)
     : options_(options), monitor_(monitor), compute_(compute, Work::kExtraction, monitor), tile_size_(tile_size) {
-  options_.name = encoder_name(options_.name.empty() ? "resnet50" : options_.name);
-  if (options_.weights.empty()) options_.weights = default_encoder_weights(options_.name);
   const profiler::Span stage("load encoder");
-  StateDict weights = options_.packed ? *options_.packed : load_weights(options_.weights, monitor.downloading());
-  apply_encoder_conventions(options_.name, weights);
-  if (std::filesystem::exists(options_.weights)) options_.weights = std::filesystem::canonical(options_.weights);
+  const LoadedEncoder loaded = load_encoder(options, monitor.downloading());
+  const StateDict& weights = loaded.weights;
+  options_.name = loaded.name;
+  options_.weights = loaded.source;
+  weights_hash_ = loaded.fingerprint;
   check_input_size(options_, weights);
-  weights_hash_ = fingerprint(weights);
+  if (loaded.lacks_conventions)
+    monitor.note(fmt::format("{} runs without its conventions, to match the features made before", loaded.name));
   const auto make = [&](const Device& device) {
     return std::make_unique<Encoder>(device, options_.name, weights, compute_.strict());
   };

@@ -3,15 +3,9 @@
 #include "milgrad/models/encoder.h"
 #include "milgrad/tools/cohort/compute.h"
 #include "milgrad/tools/cohort/cutting.h"
+#include "milgrad/weights/load_encoder.h"
 
 namespace milgrad {
-
-struct EncoderOptions {
-  std::string name;                 // resnet50 if empty.
-  std::string weights;              // A hub name, a file or a folder. If empty, the encoder's own.
-  std::optional<int> input_size;    // What a ResNet's tiles are resized to. If unset, they are not.
-  std::optional<StateDict> packed;  // Those weights, where a model's file holds them.
-};
 
 // For an encoder that must repeat features of another tool, which may have resized a ResNet's tiles.
 void require_input_size(const EncoderOptions& options);
@@ -37,7 +31,7 @@ class SlideEncoder {
   void encode(std::span<const uint8_t> rgb, std::span<float> features);
 
   const EncoderOptions& options() const { return options_; }  // With the defaults filled in.
-  const std::string& weights_hash() const { return weights_hash_; }
+
   Precision precision() const { return encoder_->device().info().precision; }
   int64_t width() const { return encoder_->width(); }
   FeatureIdentity identity() const;  // Without the µm/px, which is the slide's.
