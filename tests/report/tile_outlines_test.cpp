@@ -5,6 +5,7 @@
 #include <set>
 
 #include "milgrad/tests/support/files.h"
+#include "milgrad/tools/report/cut_outs.h"
 
 namespace milgrad {
 namespace {
@@ -42,6 +43,22 @@ TEST(TileOutlines, ABlockIsFourCornersAndOtherGridsStayApart) {
   ASSERT_EQ(shapes.size(), 2);
   EXPECT_THAT(shapes[0].outlines, testing::ElementsAre(Outline{{200, 0}, {200, 200}, {0, 200}, {0, 0}}));
   EXPECT_THAT(shapes[1].outlines, testing::ElementsAre(Outline{{330, 20}, {330, 120}, {230, 120}, {230, 20}}));
+}
+
+// Rings round rings: each is a region in the hole of the next.
+TEST(CutOuts, SpareARegionInsideAHole) {
+  const auto ring_of = [](Point tile) { return std::max(std::abs(tile.x - 600), std::abs(tile.y - 600)) / 100; };
+  std::vector<Point> grid, tiles;
+  for (int i = 0; i < 13 * 13; ++i) {
+    grid.push_back({i % 13 * 100, i / 13 * 100});
+    if (ring_of(grid.back()) % 2 == 0) tiles.push_back(grid.back());
+  }
+  std::vector<uint8_t> cut_out(grid.size());
+  for (const Outline& outline : cut_outs_of(outline_tiles(tiles, 100))) {
+    const std::vector<uint8_t> inside = Region({outline}).label_tiles(grid, 100);
+    std::ranges::transform(cut_out, inside, cut_out.begin(), std::bit_or());
+  }
+  for (size_t i = 0; i < grid.size(); ++i) EXPECT_EQ(cut_out[i], ring_of(grid[i]) % 2) << i;
 }
 
 }  // namespace

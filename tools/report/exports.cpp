@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/report/cut_outs.h"
 #include "milgrad/tools/report/tile_outlines.h"
 #include "milgrad/tools/slide/pyramid.h"
 #include "milgrad/weights/whole_file.h"
@@ -38,10 +39,9 @@ void write_regions(const Destination& for_qupath, const Destination& for_asap, c
   const std::vector<DrawnShape> shapes = outline_tiles(maps.called_cells(), maps.cell_side());
   write_whole(for_qupath, regions_geojson(shapes, maps.class_name(), bounds));
   std::vector<DrawnShape> rings;  // ASAP has no holes, so they become cut-outs, as in Camelyon16.
-  for (const DrawnShape& shape : shapes) {
-    for (size_t i = 0; i < shape.outlines.size(); ++i)
-      rings.push_back({i == 0 ? maps.class_name() : "Exclusion", {shape.outlines[i]}});
-  }
+  rings.reserve(shapes.size());
+  for (const DrawnShape& shape : shapes) rings.push_back({maps.class_name(), {shape.outlines[0]}});
+  for (const Outline& cut_out : cut_outs_of(shapes)) rings.push_back({"Exclusion", {cut_out}});
   write_asap(for_asap, rings);
 }
 
