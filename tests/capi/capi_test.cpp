@@ -17,6 +17,7 @@ struct Answer {
   std::vector<double> probabilities;
   std::vector<float> attention;
   std::vector<int64_t> corners;
+  std::string unchecked;
 };
 
 Answer answer_of(const std::function<milgrad_status(milgrad_result**)>& call) {
@@ -25,6 +26,7 @@ Answer answer_of(const std::function<milgrad_status(milgrad_result**)>& call) {
   Answer answer{{result->probabilities, result->probabilities + result->classes},
                 {result->attention, result->attention + result->tiles * result->classes}};
   if (result->corners != nullptr) answer.corners.assign(result->corners, result->corners + 2 * result->tiles);
+  if (result->unchecked != nullptr) answer.unchecked = result->unchecked;
   milgrad_free_result(result);
   return answer;
 }
@@ -82,6 +84,8 @@ TEST_F(CApi, EveryKindOfInputGivesTheCommandLinesAnswer) {
     EXPECT_EQ(other.probabilities, slide.probabilities);
     EXPECT_EQ(other.attention, slide.attention);
   }
+  EXPECT_EQ(slide.unchecked, "");
+  EXPECT_THAT(answer_of(in_memory).unchecked, HasSubstr("could not be checked"));
 }
 
 TEST_F(CApi, AModelThatReadsPixelsTakesTilesAndSlides) {
@@ -172,7 +176,8 @@ TEST_F(CApi, APackedModelNeedsNoOtherFile) {
   // A bare checkpoint says nothing of its features until it is packed.
   ASSERT_TRUE(ends(0, "weights convert job/run/folds/fold1.safetensors --clam-names --out head.pt"));
   EXPECT_TRUE(ends(2, "weights pack head.pt --out head.safetensors", "state --encoder"));
-  ASSERT_TRUE(ends(0, "weights pack head.pt --out head.safetensors" + kEncoderOptions));
+  EXPECT_TRUE(ends(2, "weights pack head.pt --out head.safetensors" + kEncoderOptions, "--input-size"));
+  ASSERT_TRUE(ends(0, "weights pack head.pt --out head.safetensors --input-size 64" + kEncoderOptions));
   remove(here_ / "moved.safetensors");
   EXPECT_EQ(from_file(load("packed.safetensors"), kSlide).attention, from_file(load(), kSlide).attention);
   EXPECT_EQ(from_file(load("head.safetensors"), kSlide).attention, from_file(load("head.pt"), kFeatures).attention);

@@ -1,4 +1,5 @@
 #include "milgrad/tests/cli/program.h"
+#include "milgrad/tools/cohort/model_file.h"
 #include "milgrad/tools/report/results.h"
 #include "milgrad/tools/slide/image.h"
 
@@ -58,6 +59,42 @@ TEST_F(EndToEnd, AnInterruptedRunEndsBitIdenticalAndPredictRepeatsItsScores) {
   EXPECT_TRUE(ends(1, "predict tiles/test --model whole --out new --device cpu", damaged));
   EXPECT_EQ(column("new/predictions.csv", "prediction").size(), 4);
   EXPECT_TRUE(ends(1, kBaseline + "--out other", damaged));
+}
+
+TEST_F(EndToEnd, TheDeployedThresholdFitsTheDeployedNetwork) {
+  ASSERT_TRUE(ends(0, kBaseline + "--out run"));
+  ASSERT_TRUE(ends(0, "predict tiles/train --model run --out new --device cpu --no-maps"));
+  ScoredSlides own;
+  for (int patient = 0; const auto& [id, text] : column("new/predictions.csv", "p_MSIMUT")) {
+    own.probabilities.insert(own.probabilities.end(), {1 - std::stod(text), std::stod(text)});
+    own.labels.push_back(patient++ % 2);
+  }
+  const MetricsFile metrics(here_ / "run/metrics.json");
+  EXPECT_NEAR(metrics.number("/threshold"), choose_threshold(own), 1e-7);
+  EXPECT_EQ(metrics.number("/threshold"), load_model(here_ / "run").info.threshold);
+  EXPECT_GT(std::abs(metrics.number("/threshold") - metrics.number("/fold_threshold")), 1e-6);
+}
+
+TEST_F(EndToEnd, PredictPoolsThePatientsOfASlideTable) {
+  ASSERT_TRUE(ends(0, kBaseline + "--out run"));
+  for (const char letter : {'A', 'B', 'C'}) {
+    for (const int slide : {1, 2}) {
+      create_directories(here_ / fmt::format("new/s{}", slide));
+      copy_file(here_ / fmt::format("tiles/test/MSIMUT/blk-{}-{}.png", letter, barcode(7, slide)),
+                here_ / fmt::format("new/s{}/{}.png", slide, letter));
+    }
+  }
+  here_.write("slides.csv", "FILENAME,PATIENT\ns1,p7\ns2,p7\n");
+  ASSERT_TRUE(ends(0, "predict new --model run --device cpu --slide-table slides.csv --out out"));
+  const std::string trained = column("run/predictions.csv", "p_MSIMUT").at("TCGA-AA-0007");
+  EXPECT_THAT(column("out/predictions.csv", "p_MSIMUT"),
+              testing::ElementsAre(testing::Pair("s1", trained), testing::Pair("s2", trained)));
+  EXPECT_EQ(column("out/predictions.csv", "case_id").at("s2"), "p7");
+}
+
+TEST_F(EndToEnd, AJobsCountOfTasksDoesntStartMpi) {
+  EXPECT_TRUE(
+      ends_with_code(run_in(here_, kBaseline + "--out run", "SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4"), 0, "model: "));
 }
 
 TEST_F(EndToEnd, NamesWhatIsWrongAndNeverTakesOtherWeights) {

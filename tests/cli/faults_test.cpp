@@ -6,6 +6,7 @@
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/bags.h"
 #include "milgrad/tools/cohort/folder_lock.h"
+
 #include "milgrad/tools/slide/slide.h"
 
 namespace milgrad {
@@ -13,17 +14,6 @@ namespace {
 
 class Faults : public JobTest {
  protected:
-  // Each file's digest, by its name. status.csv has timings, and the ledger holds every attempt.
-  Settings files_in(const std::string& folder) const {
-    Settings files;
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(here_ / folder)) {
-      const std::string name = entry.path().filename();
-      if (entry.is_regular_file() && name != "status.csv" && name != Ledger::kFileName)
-        files[entry.path().lexically_relative(here_ / folder)] = digest(content_of(entry));
-    }
-    return files;
-  }
-
   // In the same folder as the broken runs, since reports show the command.
   Settings unbroken_run(const std::string& command) const {
     EXPECT_TRUE(ends(0, command + " --out out"));

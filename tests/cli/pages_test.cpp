@@ -77,6 +77,9 @@ TEST_F(ProgramTest, RegionsKeepTheirHolesAndOverlappingTilesAreAveraged) {
   // Of 7 x 7 cells, the middle one has a mean of 0, its 4 neighbours 0.4, and the 4 diagonal ones 0.6.
   for (const char* file : {"regions.geojson", "regions.xml"})
     EXPECT_EQ(read_region(here_ / "ring" / file).area(), 44e4) << file;
+  // QuPath throws on a class without a colour.
+  EXPECT_THAT(content_of(here_ / "ring/regions.geojson"),
+              HasSubstr(R"("classification":{"name":"tumor","color":[200,0,0]})"));
 }
 
 TEST(Html, TextStaysTextAndBytesSurvive) {
@@ -114,8 +117,20 @@ TEST_F(Pages, OverlapRefinesTheMapsAndChangesNoScore) {
 
   ASSERT_TRUE(ends(0, "evaluate plain --labels job/labels.csv"));
   ASSERT_TRUE(ends(0, predict + "plain --no-maps"));
-  for (const char* stale : {"report.html", "plots/test-roc.svg", "slide_016/index.html", "slide_016/heatmap.tiff"})
-    EXPECT_FALSE(exists(here_ / "plain" / stale)) << stale;
+  EXPECT_FALSE(exists(here_ / "plain/slide_016"));
+}
+
+TEST_F(Pages, TheFindingsGoWhenThePredictionsChange) {
+  copy("job/features/slide_016.h5", "in/slide_016.h5");
+  const std::string predict = "predict in --model job/run --no-maps --out out";
+  ASSERT_TRUE(ends(0, predict));
+  ASSERT_TRUE(ends(0, "evaluate out --labels job/labels.csv"));
+  ASSERT_TRUE(ends(0, predict));
+  EXPECT_TRUE(exists(here_ / "out/report.html"));
+  copy("job/features/slide_015.h5", "in/slide_015.h5");
+  ASSERT_TRUE(ends(0, predict));
+  for (const char* stale : {"report.html", "metrics.json", "plots"})
+    EXPECT_FALSE(exists(here_ / "out" / stale)) << stale;
 }
 
 TEST_F(Pages, AMovedSlideIsFoundByNameAndABadAnnotationCostsOnlyItself) {

@@ -46,7 +46,20 @@ TEST_F(Predict, ACheckpointTakesSlidesOnlyWithTheUsersWord) {
   ASSERT_TRUE(ends(0, "weights convert job/run/folds/fold1.safetensors --clam-names --out head.pt"));
   const std::string predict = "predict job/slides/slide_001.tiff --model head.pt --out out";
   EXPECT_TRUE(ends(2, predict, "state --encoder"));
-  EXPECT_TRUE(ends(0, predict + kEncoderOptions, "could not be checked"));
+  EXPECT_TRUE(ends(2, predict + kEncoderOptions, "--input-size"));
+  EXPECT_TRUE(ends(0, predict + kEncoderOptions + " --input-size 64", "could not be checked"));
+}
+
+TEST_F(Predict, TheInputSizeIsPartOfTheFeaturesIdentity) {
+  const std::string extract = "extract job/slides --out resized" + kEncoderOptions;
+  ASSERT_TRUE(ends(0, extract + " --input-size 56"));
+  EXPECT_TRUE(ends(2, extract, "--input-size"));
+  EXPECT_TRUE(ends(1, "predict resized --model job/run --out refused", "input size 56 instead of 64"));
+
+  ASSERT_TRUE(ends(0, "train --features resized --labels job/labels.csv --folds 1 --epochs 1 --out run"));
+  ASSERT_TRUE(ends(0, "predict job/slides/slide_016.tiff --model run --device cpu --no-maps --out out"));
+  EXPECT_EQ(column("out/predictions.csv", "p_tumor").at("slide_016"),
+            column("run/predictions.csv", "p_tumor").at("slide_016"));
 }
 
 TEST_F(ProgramTest, ClamsCheckpointGivesClamsProbabilities) {

@@ -4,6 +4,7 @@
 
 #include "milgrad/models/encoder.h"
 #include "milgrad/tests/support/files.h"
+#include "milgrad/tools/cohort/output_folder.h"
 #include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/weights/safetensors.h"
@@ -28,9 +29,10 @@ inline testing::AssertionResult ends_with_code(const Ending& ending, int code, c
 class ProgramTest : public testing::Test {
  protected:
   static Ending run_in(const ScratchFolder& folder, const std::string& arguments, const std::string& launcher = "") {
-    const std::string command =
-        fmt::format("cd '{}' && HF_HUB_OFFLINE=1 XDG_CACHE_HOME=\"$PWD/.cache\" {} '{}' {} >.output 2>&1",
-                    folder.path().string(), launcher, MILGRAD_PROGRAM, arguments);
+    const std::string command = fmt::format(
+        "cd '{}' && unset HF_HOME HF_HUB_CACHE HUGGINGFACE_HUB_CACHE && HF_HUB_OFFLINE=1 "
+        "XDG_CACHE_HOME=\"$PWD/.cache\" {} '{}' {} >.output 2>&1",
+        folder.path().string(), launcher, MILGRAD_PROGRAM, arguments);
     const int status = std::system(command.c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(folder / ".output")};
   }
@@ -47,8 +49,24 @@ class ProgramTest : public testing::Test {
     return cells;
   }
 
+  void copy(const std::string& from, const std::string& to) const {
+    create_directories((here_ / to).parent_path());
+    std::filesystem::copy(here_ / from, here_ / to, std::filesystem::copy_options::recursive);
+  }
+
   bool same_file(const std::string& a, const std::string& b) const {
     return content_of(here_ / a) == content_of(here_ / b);
+  }
+
+  // Each file's digest, by its path from the folder. status.csv has timings, and the ledger holds every attempt.
+  Settings files_in(const std::string& folder) const {
+    Settings files;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(here_ / folder)) {
+      const std::string name = entry.path().filename();
+      if (entry.is_regular_file() && name != "status.csv" && name != Ledger::kFileName)
+        files[entry.path().lexically_relative(here_ / folder)] = digest(content_of(entry));
+    }
+    return files;
   }
 
   ScratchFolder here_;  // NOLINT(readability-identifier-naming)
@@ -78,11 +96,6 @@ class JobTest : public ProgramTest {
     }();
     ASSERT_TRUE(ends_with_code(made, 0, "positive class: tumor"));
     std::filesystem::create_directory_symlink(shared / "job", here_ / "job");
-  }
-
-  void copy(const std::string& from, const std::string& to) const {
-    create_directories((here_ / to).parent_path());
-    std::filesystem::copy(here_ / from, here_ / to, std::filesystem::copy_options::recursive);
   }
 };
 

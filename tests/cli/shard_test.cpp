@@ -33,8 +33,9 @@ class Tasks : public JobTest {
     return ends_with_code(run_in(here_, arguments, "xargs -a values -n 1 -P 0"), 0, "");
   }
 
-  Ending in_array(const std::string& variables, const std::string& inputs = "job/features") const {
-    return run_in(here_, "predict --model job/run --out new --no-maps " + inputs,
+  Ending in_array(const std::string& variables, const std::string& arguments = "job/features --shard slurm") const {
+    remove_all(here_ / "new");
+    return run_in(here_, "predict --model job/run --out new --no-maps " + arguments,
                   "SLURM_ARRAY_TASK_COUNT=3 SLURM_ARRAY_TASK_MIN=1 " + variables);
   }
 };
@@ -73,10 +74,12 @@ TEST_F(Tasks, ASlurmArrayGivesTheShardAndTheThreads) {
   EXPECT_TRUE(
       ends_with_code(in_array("SLURM_ARRAY_TASK_ID=9 SLURM_ARRAY_TASK_MAX=9 SLURM_ARRAY_TASK_STEP=4"), 0, "shard 2/3"));
   EXPECT_TRUE(ends_with_code(in_array("SLURM_ARRAY_TASK_ID=2 SLURM_ARRAY_TASK_MAX=7"), 2, "has gaps"));
-  const std::string slide = column("job/features/status.csv", "tiles").begin()->first;
-  const Ending single = in_array("SLURM_ARRAY_TASK_ID=3 SLURM_CPUS_PER_TASK=1", "job/slides/" + slide + ".tiff");
-  EXPECT_TRUE(ends_with_code(single, 0, "1 done"));
-  EXPECT_TRUE(ends_with_code(single, 0, " 1 thread)"));
+  EXPECT_TRUE(ends_with_code(in_array("SLURM_CPUS_PER_TASK=1", "job/slides/slide_001.tiff"), 0, " 1 thread)"));
+  EXPECT_TRUE(ends(2, "predict job/features --model job/run --out other --shard slurm", "this process is not one"));
+}
+
+TEST_F(Tasks, AnUnrelatedSlurmArraySplitsNothing) {
+  EXPECT_TRUE(ends_with_code(in_array("SLURM_ARRAY_TASK_ID=2 SLURM_ARRAY_TASK_MAX=3", "job/features"), 0, "16 done"));
 }
 
 TEST_F(Tasks, FoldsMergeIntoTheRunOfOneProcess) {

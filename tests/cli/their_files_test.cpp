@@ -2,6 +2,7 @@
 #include "milgrad/tests/cli/bags.h"
 #include "milgrad/tests/support/foreign_file.h"
 #include "milgrad/tools/report/results.h"
+#include "milgrad/tools/slide/annotation_formats.h"
 
 namespace milgrad {
 namespace {
@@ -58,6 +59,33 @@ TEST_F(TheirFiles, ExtractsAtAPatchFilesCoordinates) {
   EXPECT_TRUE(ends(1, extract + "stray --out other", "0 patch files for slide_001"));
 }
 
+// QuPath's origin on this slide is at (2048, 1024), and its outline holds the 4 tiles from (2304, 1280).
+TEST_F(TheirFiles, TheBoundsOfAnotherToolsFeaturesComeFromTheSlide) {
+  SKIP_WITHOUT_TEST_DATA();
+  const std::filesystem::path sample = absolute(test_data() / "hard-slides/bounds-offset");
+  create_directories(here_ / "clam");
+  std::string labels = "slide_id,label\n";
+  for (const std::string id : {"a", "b", "c", "d"}) {
+    const bool tumour = id < "c";
+    labels += id + (tumour ? ",tumor\n" : ",normal\n");
+    copy(sample / "off.scn", "slides/" + id + ".scn");
+    if (tumour) copy(sample / "off.geojson", "outlines/" + id + ".geojson");
+    const ForeignFile file(here_ / "clam" / (id + ".h5"));
+    file.dataset("coords", {3, 2}, {2048, 1280, 2304, 1280, 2560, 1280});
+    file.dataset("features", {3, 2}, {1, 0, 0, 1, 0, 1});
+  }
+  here_.write("labels.csv", labels);
+  const std::string train = "train --features clam --labels labels.csv --annotations outlines --folds 2 --epochs 1 ";
+  EXPECT_TRUE(ends(2, train + "--out run", "--slides"));
+  EXPECT_TRUE(ends(0, train + "--slides slides --out run", "2 slides outside the test set have tile labels"));
+
+  ASSERT_TRUE(ends(0, "predict clam/a.h5 --model run --slides slides --out out"));
+  const Outline first = read_shapes(here_ / "out/a/tiles.geojson").at(0).outlines.at(0);
+  EXPECT_THAT(first.at(0), testing::FieldsAre(0, 256));
+  ASSERT_TRUE(ends(0, "predict clam/a.h5 --model run --out blind"));
+  EXPECT_THAT(column("blind/status.csv", "reason").at("a"), testing::HasSubstr("bounds could not be checked"));
+}
+
 TEST_F(ProgramTest, TinyBagsTrainAndEmptyOnesAreAccountedFor) {
   write_bags(here_, {1, 1, 2, 3, 7, 20, 0}, 13);
   ASSERT_TRUE(ends(0, kTrainOnBags + " --out run", "slides with no tiles (1): s6"));
@@ -84,7 +112,7 @@ TEST_F(ProgramTest, IdsAndLabelsStayText) {
   EXPECT_THAT(content_of(here_ / "run/metrics.json"), testing::HasSubstr(R"("../\"b")"));
   ASSERT_TRUE(ends(0, "predict bags/007.h5 bags/=1+1.h5 --model run --out out"));
   EXPECT_TRUE(exists(here_ / "out/=1+1/tiles.geojson"));
-  EXPECT_TRUE(ends(0, "evaluate out --labels bags.csv"));
+  EXPECT_TRUE(ends(1, "evaluate out --labels bags.csv", "trained on all 2 of these slides"));
   rename(here_ / "bags/s2.h5", here_ / "...h5");
   EXPECT_TRUE(ends(1, "predict ...h5 --model run --out dots", "gives no slide id"));
 }

@@ -150,15 +150,70 @@ TEST(FeatureFiles, ReadRealClamAndStampFiles) {
   EXPECT_FAILS(read_corners(stamp, read_feature_header(stamp)), "pixels or microns");
 }
 
+TEST(FeatureFiles, PlaceStampOnesTilesWhicheverAxisComesFirst) {
+  const ScratchFolder folder;
+  const std::vector<float> x_first = {224, 0, 448, 0, 0, 224, 224, 224};
+  const std::vector<float> y_first = {0, 224, 0, 448, 224, 0, 224, 224};
+  for (const std::vector<float>& coords : {x_first, y_first}) {
+    {
+      const ForeignFile file(folder / "stamp.h5");
+      file.dataset("feats", {4, 1}, {1, 2, 3, 4}, true);
+      file.dataset("coords", {4, 2}, coords);
+    }
+    FeatureHeader header = read_feature_header(folder / "stamp.h5");
+    EXPECT_EQ(header.tile_microns, 256);
+    header.slide_mpp = 0.25;  // So a step of 224 is 256 µm, or 1,024 pixels.
+    EXPECT_EQ(read_corners(folder / "stamp.h5", header),
+              (std::vector<TileCorner>{{1024, 0}, {2048, 0}, {0, 1024}, {1024, 1024}}));
+  }
+}
+
+TEST(FeatureFiles, WithAnyBlockZeroedFailOrGiveTheSameValues) {
+  constexpr size_t kSector = 512;
+  const ScratchFolder folder;
+  write_counting_bag(folder / "a.h5", 301, 64);
+  const std::string whole = read_whole(folder / "a.h5", 1 << 20);
+  const FeatureHeader header = read_feature_header(folder / "a.h5");
+  const std::vector<TileCorner> corners = read_corners(folder / "a.h5", header);
+  int refused = 0;
+  for (size_t start = 0; start < whole.size(); start += kSector) {
+    std::string bytes = whole;
+    std::fill_n(&bytes[start], std::min(kSector, bytes.size() - start), '\0');
+    const fs::path path = folder.write("hurt.h5", bytes);
+    try {
+      verify_features(path);
+    } catch (const Error&) {
+      ++refused;
+      continue;
+    }
+    EXPECT_EQ(read_feature_header(path), header) << start;
+    EXPECT_EQ(all_features(path), counting_values(301 * 5)) << start;
+    EXPECT_EQ(read_corners(path, header), corners) << start;
+  }
+  EXPECT_GT(refused, 20);
+}
+
 TEST(FeatureIdentity, SaysWhatDiffersAndWhatIsUnknown) {
-  const FeatureIdentity model{"resnet50", "abc", 0.5, 256};
+  const FeatureIdentity model{"resnet50", "abc", 0.5, 256, 256};
   EXPECT_EQ(FeatureIdentity::from_metadata(model.to_metadata(), "m"), model);
   EXPECT_FAILS(FeatureIdentity::from_metadata({{"mpp", "0,5"}}, "m"), "its mpp is '0,5'");
-  EXPECT_EQ(check_identity(model, {"resnet50", "abc", 0.455, 256}, "a.h5"), std::nullopt);
+  EXPECT_EQ(check_identity(model, {"resnet50", "abc", 0.455, 256, 256}, "a.h5"), std::nullopt);
   EXPECT_FAILS(check_identity(model, {"uni", "abc", 0.56, 256}, "a.h5"),
                "a.h5: its features were made with encoder uni instead of resnet50, µm/px 0.56 instead of 0.5");
   EXPECT_FAILS(check_identity(model, {"", "abd", 0, 224}, "a.h5"), "weights abd instead of abc, tile size 224");
   EXPECT_THAT(check_identity(model, {}, "a.h5"), testing::Optional(testing::HasSubstr("could not be checked")));
+}
+
+TEST(FeatureIdentity, TridentsResNetSaw224Pixels) {
+  const ScratchFolder folder;
+  {
+    const ForeignFile trident(folder / "trident.h5");
+    ForeignFile::put(trident.dataset("features", {1, 1}, {1}), "encoder", "resnet50");
+    ForeignFile::put(trident.dataset("coords", {1, 2}, {0, 0}), "patch_size", 256);
+  }
+  const FeatureIdentity theirs = read_feature_header(folder / "trident.h5").identity;
+  EXPECT_FAILS(check_identity({"resnet50", "abc", 0.5, 256, 256}, theirs, "a.h5"), "input size 224 instead of 256");
+  EXPECT_NO_THROW(check_identity({"resnet50", "abc", 0.5, 256, 224}, theirs, "a.h5"));
 }
 
 }  // namespace

@@ -81,6 +81,13 @@ TEST_F(Labels, WhatIsLeftOutIsListed) {
                                         HasSubstr("match no input (1): zz"), HasSubstr("counted once (1): 007")));
 }
 
+TEST_F(Labels, AMinusIsBlankUnlessAPlusOrTheUserSaysOtherwise) {
+  EXPECT_EQ(labels_text(read("slide_id,label\n007,-\n12,pos\n")), "12=pos ");
+  EXPECT_EQ(labels_text(read("slide_id,label\n007,-\n12,+\n")), "007=- 12=+ ");
+  options.classes = {{"-", "neg"}};
+  EXPECT_EQ(labels_text(read("slide_id,label\n007,-\n12,pos\n")), "007=neg 12=pos ");
+}
+
 TEST_F(Labels, AStrayOneIsPointedOut) {
   EXPECT_THAT(read("slide_id,label\n1,a\n2,a\n3,b\n4,b\n5,bb\n", {"1", "2", "3", "4", "5"}).notes,
               ElementsAre(HasSubstr("only 5 has the label 'bb'")));

@@ -75,6 +75,24 @@ TEST(Metrics, IntervalsResamplePatientsNotSlides) {
   EXPECT_THAT(accuracy(3, 7), testing::FieldsAre(single.value, single.low, single.high));
 }
 
+// The limits are those of SciPy's binomtest(k, n).proportion_ci(method="wilson").
+TEST(Metrics, ProportionsHaveScoreIntervalsAlsoAtZeroAndOne) {
+  std::vector<double> scores(15, 0.1);
+  scores.insert(scores.end(), {0.2, 0.2, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9});
+  std::vector<int> labels(15, 0);
+  labels.resize(25, 1);
+  const auto metrics = classification_metrics(two_class_slides(scores, labels), 0.5);
+  const auto is = [](double value, double low, double high) {
+    return testing::FieldsAre(testing::DoubleEq(value), testing::DoubleNear(low, 1e-7),
+                              testing::DoubleNear(high, 1e-7));
+  };
+  EXPECT_THAT(metrics.at("specificity"), is(1, 0.79611670, 1));
+  EXPECT_THAT(metrics.at("sensitivity"), is(0.8, 0.49016247, 0.94331785));
+  EXPECT_THAT(metrics.at("accuracy"), is(0.92, 0.75033891, 0.97777960));
+  EXPECT_THAT(metrics.at("auc"), is(1, 0.72246720, 1));  // Every resample gives 1.
+  EXPECT_THAT(wilson_interval(0, 15), is(0, 0, 0.20388330));
+}
+
 TEST(Ranking, AucIsTheWeightedShareOfPairsInOrder) {
   EXPECT_TRUE(rc::check([](uint64_t seed) {
     Random random(seed);
