@@ -104,8 +104,8 @@ TEST(RealTables, TheTcgaCdrWorkbookGivesLabelsAndHospitalsUnedited) {
   const Cohort cohort = read_cohort(options, inputs);
   ASSERT_EQ(cohort.slides.size(), 3);
   EXPECT_THAT(cohort.classes, testing::ElementsAre("LUAD", "LUSC"));
-  EXPECT_THAT(cohort.slides[0], testing::FieldsAre(testing::_, "TCGA-05-4244", "Indivumed", 0, Subset::kTrain, true));
-  EXPECT_THAT(cohort.slides[2].site, HasSubstr("Mayo"));
+  EXPECT_THAT(cohort.slides[0], testing::FieldsAre(testing::_, "TCGA-05-4244", "indivumed", 0, Subset::kTrain, true));
+  EXPECT_THAT(cohort.slides[2].site, HasSubstr("mayo"));
 
   options = {.table = workbook, .column = "type", .sheet = "extraendpoints"};
   EXPECT_EQ(read_cohort(options, inputs).classes, cohort.classes);

@@ -65,9 +65,15 @@ bool beats_shuffled_labels(const AuditedPatients& patients, int positive, double
   return as_high < 9;
 }
 
+const char* advice_on_sites(const Cohort& cohort, KeepTogether unit) {
+  if (unit == KeepTogether::kSites) return "the folds keep sites together, so their figures don't gain from that";
+  if (each_site_has_one_class(cohort)) return "keep sites together in the folds with --site-folds and --site-map";
+  return "keep sites together in the folds with --site-folds";
+}
+
 }  // namespace
 
-std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles) {
+std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles, KeepTogether unit) {
   require(tiles.empty() || tiles.size() == cohort.slides.size(), "{} bag sizes for {} slides", tiles.size(),
           cohort.slides.size());
   const AuditedPatients patients = audited_patients(cohort, tiles);
@@ -87,9 +93,8 @@ std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const i
     const double by_site = site_auc(patients, patients.labels, c);
     if (by_site >= kShortcutAuc && beats_shuffled_labels(patients, c, by_site)) {
       warnings.push_back(
-          fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; keep sites "
-                      "together in the folds with --site-folds{}",
-                      cohort.classes[c], by_site, each_site_has_one_class(cohort) ? " and --site-map" : ""));
+          fmt::format("site alone predicts '{}' (AUC {:.2f}), so a model may learn the stain or scanner; {}",
+                      cohort.classes[c], by_site, advice_on_sites(cohort, unit)));
     }
   }
   return warnings;

@@ -32,10 +32,9 @@ std::map<std::string, std::string> read_hospitals(const std::filesystem::path& p
   const size_t hospital = two_columns ? 1 - site : table.column(hospital_names);
 
   std::map<std::string, std::string> hospitals;
-  std::map<std::string, std::string> spellings;
   for (const TableRow& row : table.rows) {
     if (folded(row[site]).empty() || folded(row[hospital]).empty()) continue;
-    const std::string& name = spellings.try_emplace(folded(row[hospital]), trimmed(row[hospital])).first->second;
+    const std::string name = folded(row[hospital]);  // So that its spelling doesn't change the folds.
     const std::string& first = hospitals.try_emplace(site_key(row[site]), name).first->second;
     require(first == name, "{}: row {} gives the site {} a second hospital", table.source, row.number, row[site]);
   }

@@ -28,6 +28,7 @@ void refuse_leaks(const Cohort& cohort);
 
 // A warning for each way in which site or bag size alone predicts the label of the slides outside the test set. `tiles`
 // holds each slide's bag size, or nothing if these are unknown.
-std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles);
+std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const int64_t> tiles,
+                                         KeepTogether unit = KeepTogether::kPatients);
 
 }  // namespace milgrad

@@ -43,12 +43,12 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
   }
   for (const std::string& note : cohort.notes) monitor.note(note);
   use_classes(cohort, positive_last(cohort.classes, options.positive));
-  std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed,
-                                       options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients);
+  const KeepTogether unit = options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients;
+  std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed, unit);
   for (const int fold : options.only_folds) {
     if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
   }
-  for (const std::string& shortcut : audit_shortcuts(cohort, tiles))
+  for (const std::string& shortcut : audit_shortcuts(cohort, tiles, unit))
     monitor.note(cohort.notes.emplace_back("warning: " + shortcut));
 
   std::vector<std::string> sizes(cohort.classes.size());
