@@ -21,6 +21,11 @@ def milgrad(*arguments: str | Path) -> None:
     print(f"  {arguments[0]}: {time.monotonic() - began:.1f} s. {done.stderr.splitlines()[0]}")
 
 
+def read_predictions(folder: Path) -> dict[str, tuple[str, float]]:
+    with (folder / "predictions.csv").open(encoding="utf-8-sig") as table:
+        return {row["slide_id"]: (row["prediction"], float(row["p_tumor"])) for row in csv.DictReader(table)}
+
+
 def predictions(demo: Path, device: str, precision: str, out: Path) -> dict[str, tuple[str, float]]:
     print(f"--device {device} --precision {precision}")
     cohort, common = demo / "cohort", ("--device", device, "--precision", precision)
@@ -39,8 +44,7 @@ def predictions(demo: Path, device: str, precision: str, out: Path) -> dict[str,
     milgrad("train", "--features", out / "features", *labels, "--out", out / "run", *common)
     model = out / "run" / "model.safetensors"
     milgrad("predict", cohort / "slides", "--model", model, "--out", out / "predicted", *encoder, *common)
-    with (out / "predicted" / "predictions.csv").open(encoding="utf-8-sig") as table:
-        return {row["slide_id"]: (row["prediction"], float(row["p_tumor"])) for row in csv.DictReader(table)}
+    return read_predictions(out / "predicted")
 
 
 def main() -> int:
