@@ -23,6 +23,7 @@ TEST_F(Damage, ZeroedBlocksInAModelOrInFeaturesAreFound) {
   zero_a_block("features/slide_003.h5");
   EXPECT_TRUE(ends(1, "predict features --model job/run --no-maps --out out", "slide_003.h5: damaged"));
   EXPECT_EQ(column("out/predictions.csv", "prediction").size(), 15);
+  EXPECT_TRUE(ends(0, "evaluate out --labels job/labels.csv", "`predict` failed on them (1): slide_003"));
   EXPECT_TRUE(ends(1, kTrainCommand + "--features features --out run", "slide_003.h5: damaged"));
 }
 
@@ -33,7 +34,12 @@ TEST_F(Damage, AResumeMakesDamagedFeatureFilesAgain) {
   resize_file(here_ / "features/slide_003.h5", 0);
   // A feature file records where its slide is, so this names the slides as the job did.
   const std::string slides = canonical(here_ / "job/slides");
-  ASSERT_TRUE(ends(0, "extract '" + slides + "' --out features" + kEncoderOptions, "3 done, 13 kept"));
+  const std::string damaged = content_of(here_ / "features/slide_002.h5");
+  const Ending ending = run_in(here_, "extract '" + slides + "' --out features" + kEncoderOptions);
+  ASSERT_TRUE(ends_with_code(ending, 0, "3 done, 13 kept"));
+  EXPECT_TRUE(ends_with_code(ending, 0, "slide_002.h5: was damaged or edited"));
+  EXPECT_TRUE(content_of(here_ / "features/.kept/slide_002.h5") == damaged);
+  remove_all(here_ / "features/.kept");
   EXPECT_EQ(files_in("features"), files_in("job/features"));
 }
 

@@ -30,6 +30,7 @@ TEST_F(Figures, TrainingSlidesAreNeverCountedAsTest) {
 
   here_.write("all.csv", plain_labels(1, 16));
   ASSERT_TRUE(ends(0, "evaluate out --labels all.csv", "trained on them or on their patients (10)"));
+  EXPECT_THAT(content_of(here_ / "out/metrics.json"), HasSubstr("other slides of these patients could not be checked"));
   const MetricsFile metrics(here_ / "out/metrics.json");
   EXPECT_EQ(metrics.number("/test/slides"), 6);
   EXPECT_EQ(metrics.number("/test/auc/value"), MetricsFile(here_ / "job/run/metrics.json").number("/test/auc/value"));
@@ -61,6 +62,11 @@ TEST_F(Figures, AModelThatDoesntRememberIsCheckedByItsRunOrSaysSo) {
   EXPECT_THAT(content_of(here_ / "out/metrics.json"), HasSubstr(R"("test_is_unseen": false)"));
   copy("job/run/predictions.csv", "old/predictions.csv");
   EXPECT_TRUE(ends_with_code(evaluate(), 0, "test (6 slides)"));
+
+  ASSERT_TRUE(ends(0,
+                   "predict job/features --model job/run/folds/fold1.safetensors --class-name normal --class-name "
+                   "tumor --no-maps --out fold"));
+  EXPECT_TRUE(ends(0, "evaluate fold --labels all.csv", "test (6 slides)"));
 }
 
 TEST_F(Figures, NothingIsClaimedOfPatientsWhoAreNotKnown) {

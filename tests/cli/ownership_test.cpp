@@ -78,8 +78,12 @@ TEST_F(Ownership, NoCommandReplacesItsOwnInput) {
   copy("job/run", "run");
   EXPECT_TRUE(ends(2, kTrainOneFold + " --labels run/predictions.csv --split-column none --out run --overwrite",
                    "is an input"));
-  EXPECT_TRUE(ends(2, "weights pack run --out run/model.safetensors --overwrite", "own input"));
-  EXPECT_TRUE(ends(2, "weights convert run/model.safetensors --out ./run/model.safetensors --overwrite", "own input"));
+  EXPECT_TRUE(ends(2, "weights pack run --out run/model.safetensors --overwrite", "a result of `milgrad train`"));
+  EXPECT_TRUE(
+      ends(2, "weights convert job/encoder.safetensors --out run/folds/fold1.safetensors --overwrite", "a result of"));
+  copy("job/run/model.safetensors", "a.safetensors");
+  EXPECT_TRUE(ends(2, "weights pack a.safetensors --out a.safetensors --overwrite", "own input"));
+  EXPECT_TRUE(ends(2, "weights convert a.safetensors --out ./a.safetensors --overwrite", "own input"));
   EXPECT_EQ(files_in("run"), files_in("job/run"));
 
   here_.write("theirs.pt", "another tool's weights");
@@ -107,6 +111,51 @@ TEST_F(Ownership, AFailedOverwriteKeepsTheEarlierResults) {
   EXPECT_TRUE(ends(1, "predict broken.h5 --model job/run --out out --overwrite", "keeps its earlier predictions"));
   EXPECT_EQ(content_of(here_ / "out/predictions.csv"), predictions);
   EXPECT_TRUE(is_there("out/slide_016/heatmap.png"));
+}
+
+TEST_F(Ownership, NoSlideLosesItsResultsWithoutASuccessor) {
+  copy("job/features/slide_015.h5", "in/a.h5");
+  copy("job/features/slide_016.h5", "in/b.h5");
+  const std::string predict = "predict in --model job/run --out out";
+  ASSERT_TRUE(ends(0, predict));
+  const Settings before = files_in("out");
+  ASSERT_TRUE(ends(0, predict + " --no-maps"));
+  EXPECT_EQ(files_in("out"), before);
+
+  here_.write("in/b.h5", "cut short");
+  EXPECT_TRUE(ends(1, predict + " --overwrite", "keeps its earlier predictions, since scoring failed on b."));
+  for (const auto& [name, print] : before) EXPECT_EQ(setting(files_in("out"), name), print) << name;
+  remove(here_ / "in/b.h5");
+  ASSERT_TRUE(ends(0, predict + " --overwrite"));
+  EXPECT_FALSE(is_there("out/b"));
+
+  write_whole(here_ / "in/a.h5", content_of(here_ / "job/features/slide_014.h5"));
+  ASSERT_TRUE(ends(0, predict + " --no-maps"));
+  EXPECT_FALSE(is_there("out/a")) << "these maps are of another slide";
+}
+
+TEST_F(Ownership, ARunIsFinishedOnlyWithItsOwnModel) {
+  const std::string train = kTrainLabelled + " --out run";
+  ASSERT_TRUE(ends(0, train));
+  const Settings whole = files_in("run");
+  remove(here_ / "run/model.safetensors");
+  ASSERT_TRUE(ends(0, train));
+  EXPECT_EQ(files_in("run"), whole);
+  write_whole(here_ / "run/model.safetensors", content_of(here_ / "job/run/model.safetensors"));
+  EXPECT_TRUE(ends(2, train, "model.safetensors: has changed since it was written"));
+}
+
+TEST_F(Ownership, EditsInAFolderWithoutALedgerAreNotLost) {
+  ASSERT_TRUE(ends(0, kPredictOne + " --out out"));
+  const std::string corrected = content_of(here_ / "out/slide_016/regions.xml") + "<!-- corrected -->";
+  here_.write("out/slide_016/regions.xml", corrected);
+  remove(here_ / "out" / Ledger::kFileName);
+  ASSERT_TRUE(ends(0, kPredictOne + " --out out"));
+  EXPECT_EQ(content_of(here_ / "out/.kept/slide_016/regions.xml"), corrected);
+
+  here_.write("out/predictions.csv", "slide_id,prediction,p_normal,p_tumor,comment\n");
+  remove(here_ / "out" / Ledger::kFileName);
+  EXPECT_TRUE(ends(2, kPredictOne + " --out out", "predictions.csv: is not a file that milgrad wrote"));
 }
 
 TEST_F(Ownership, AHalfOverwrittenFolderOfFeaturesIsNotTrainedOn) {
@@ -183,7 +232,8 @@ TEST_F(Ownership, FoldersWithoutALedgerResume) {
 
 // A new command that went round the owner would bring these faults back.
 TEST(Sources, OnlyTheOwnerOfAFolderDeletesOrOpensAFileForWriting) {
-  const std::set<std::string> owners = {"output_folder.cpp", "output_folder.h", "ledger.cpp", "shard.cpp"};
+  const std::set<std::string> owners = {"output_folder.cpp", "output_folder.h", "ledger.cpp", "kept_copies.cpp",
+                                        "shard.cpp"};
   const std::regex raw(R"((^|[^.\w])(remove|remove_all|rename|unlink|resize_file|copy_file|fopen)\(|ofstream)");
   int files = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator("tools")) {

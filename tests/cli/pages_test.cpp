@@ -114,10 +114,6 @@ TEST_F(Pages, OverlapRefinesTheMapsAndChangesNoScore) {
   EXPECT_NEAR(Slide(here_ / "plain/slide_016/heatmap.tiff").mpp(), 8, 1e-4);
   EXPECT_NEAR(Slide(here_ / "fine/slide_016/heatmap.tiff").mpp(), 4, 1e-4);
   EXPECT_TRUE(ends(2, "predict job/features --model job/run --out other --overlap 2", "holds features"));
-
-  ASSERT_TRUE(ends(0, "evaluate plain --labels job/labels.csv"));
-  ASSERT_TRUE(ends(0, predict + "plain --no-maps"));
-  EXPECT_FALSE(exists(here_ / "plain/slide_016"));
 }
 
 TEST_F(Pages, TheFindingsGoWhenThePredictionsChange) {

@@ -55,6 +55,8 @@ TEST_F(Columns, ThatLookLikePatientsOrASplitAreAskedAbout) {
   EXPECT_FAILS(read_with("study_id", number), "give --patient-column 'study_id'");
   EXPECT_FAILS(read_with("Fall", number), "give --patient-column 'Fall'");  // The labels follow it.
   EXPECT_FAILS(read_with("usage", last_four_for_testing), "give --split-column 'usage'");
+  EXPECT_FAILS(read_with("set", [](int slide) { return slide < 20 ? "development" : "External"; }), "--split-column");
+  EXPECT_FAILS(read_with("is_test", [](int slide) { return slide < 20 ? "0" : "1"; }), "--split-column");
 
   EXPECT_NO_THROW(read_with("age", [](int slide) { return std::to_string(50 + slide % 11); }));
   EXPECT_NO_THROW(read_with("stage", [](int slide) { return fmt::format("T{}", slide % 5); }));

@@ -14,6 +14,11 @@ namespace {
 
 void refuse_to_replace(const std::filesystem::path& out, bool overwrite) {
   if (!exists(symlink_status(out))) return;
+  const std::filesystem::path above = absolute(out).parent_path();
+  const bool of_a_run = out.filename() == "model.safetensors"
+                            ? exists(above / "settings.json")
+                            : above.filename() == "folds" && exists(above / "../settings.json");
+  if (of_a_run) fail<UsageError>("{}: is a result of `milgrad train`; choose another --out", out.string());
   const std::string start = file_start(out);
   if (!is_our_safetensors(start) && !is_our_pytorch(start))
     fail<UsageError>("{}: is not a file that milgrad wrote, so it won't replace it; move it, or choose another --out",

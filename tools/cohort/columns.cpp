@@ -36,6 +36,17 @@ std::set<Subset> subsets_in(const Table& table, size_t column) {
   return subsets;
 }
 
+bool looks_like_a_split(const Table& table, size_t column) {
+  static const std::set<std::string> flags = {"istest", "istrain", "isval", "isholdout", "holdout", "testset"};
+  static const std::set<std::string> other_words = {"dev",      "development", "derivation", "discovery",
+                                                    "internal", "external",    "holdout",    "heldout"};
+  std::set<std::string> words;
+  for (const TableRow& row : table.rows) {
+    if (subset_named(row[column]) || other_words.contains(column_key(row[column]))) words.insert(folded(row[column]));
+  }
+  return words.size() >= 2 || flags.contains(column_key(table.header[column]));
+}
+
 bool is_in_use(const Table& table, const KnownColumns& known, size_t column) {
   return column == table.find(known.slide) || column == table.find(known.patient) ||
          column == table.find(known.label) || column == table.find(known.site) ||
@@ -156,9 +167,10 @@ std::optional<size_t> find_split_column(const Table& table, const KnownColumns& 
 void refuse_overlooked_split(const Table& table, const KnownColumns& known) {
   if (known.split.empty()) return;
   for (size_t column = 0; column < table.header.size(); ++column) {
-    if (subsets_in(table, column).size() < 2 || is_in_use(table, known, column)) continue;
+    if (!looks_like_a_split(table, column) || is_in_use(table, known, column)) continue;
     fail<UsageError>(
-        "{0}: the column '{1}' looks like a split into training and test slides. If it is, give --split-column '{1}'; "
+        "{0}: the column '{1}' looks like a split into training and test slides. If it is, give --split-column '{1}', "
+        "with train, val or test in each row; "
         "if not, --split-column none",
         table.source, table.header[column]);
   }

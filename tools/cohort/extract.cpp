@@ -78,7 +78,7 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
     settings.merge(own[i]);
     settings["--weights"] = encoder.options().weights;  // Where to find them again. Their hash is what must match.
     header.settings = settings_to_json(settings);
-    write_features(features.replace(pending[i]), header, produce);
+    write_features(features.replace(pending[i], monitor), header, produce);
     if (header.tiles > 0) {
       status.add(pending[i].id, "done", header.tiles);
     } else {

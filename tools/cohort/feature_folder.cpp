@@ -3,6 +3,7 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/kept_copies.h"
 #include "milgrad/tools/slide/ids.h"
 
 namespace milgrad {
@@ -87,9 +88,14 @@ std::optional<int64_t> FeatureFolder::kept_tiles(const InputFile& slide,
   return std::nullopt;
 }
 
-Destination FeatureFolder::replace(const InputFile& slide) {
+Destination FeatureFolder::replace(const InputFile& slide, const Monitor& monitor) {
   const std::string name = feature_file_name(slide);
   if (!is_ours(slide)) return folder_.file(name);
+  const bool changed = folder_.wrote(name) ? !folder_.has(name) : !is_sound(folder_.path() / name);
+  if (changed) {
+    monitor.note(fmt::format("{}: was damaged or edited, so it is made again; the earlier file is kept as {}",
+                             (folder_.path() / name).string(), keep_copy(folder_.path(), name)));
+  }
   folder_.adopt(name);
   if (earlier_ == Earlier::kOverwrite && !std::exchange(marked_, true))
     write_whole(folder_.file(kOverwritingMark), settings_to_json(settings_));

@@ -6,6 +6,7 @@
 
 #include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/inputs.h"
+#include "milgrad/tools/cohort/monitor.h"
 #include "milgrad/tools/cohort/output_folder.h"
 #include "milgrad/weights/load_encoder.h"
 
@@ -23,8 +24,8 @@ class FeatureFolder {
 
   // The number of tiles in the slide's file, if that is sound and can be kept. Fails if it can't be, nor be replaced.
   std::optional<int64_t> kept_tiles(const InputFile& slide, const std::function<Settings()>& own_settings) const;
-  // Where the slide's new features go.
-  Destination replace(const InputFile& slide);
+  // Where the slide's new features go. An earlier file that has changed since it was written is set aside.
+  Destination replace(const InputFile& slide, const Monitor& monitor);
   // Call it if every slide has succeeded.
   void finish() const;
 

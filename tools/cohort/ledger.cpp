@@ -8,6 +8,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/checksum.h"
+#include "milgrad/tools/cohort/kept_copies.h"
 #include "milgrad/tools/cohort/unrecorded_outputs.h"
 #include "milgrad/weights/lock_file.h"
 
@@ -37,18 +38,25 @@ Ledger::Ledger(std::filesystem::path folder) : folder_(std::move(folder)) {
   const std::filesystem::path path = folder_ / kFileName;
   const LockFile turn(path);
   turn.wait_for_turn();
-  if (!exists(path) || file_size(path) == 0) {
-    std::string records(kLedgerHeading);
-    for (const auto& [command, name] : unrecorded_outputs(folder_))
-      records += ledger_record(command, name, folder_ / name);
-    // A finished run can be printed again from a folder that is read-only.
-    if (!append_to(path, records)) {
-      resize_file(path, 0, error);
-      parse(records);
-      unsaved_ = records;
-    }
-  }
+  if (!exists(path) || file_size(path) == 0) start(path);
   read_new_records();
+}
+
+void Ledger::start(const std::filesystem::path& path) {
+  const bool writable = append_to(path, "");
+  std::string records(kLedgerHeading);
+  for (const auto& [command, name] : unrecorded_outputs(folder_)) {
+    // Without a checksum from its writing, an edit can't be ruled out.
+    const bool editable = !name.starts_with('.') && !name.ends_with(".safetensors");
+    if (writable && editable) keep_copy(folder_, name);
+    records += ledger_record(command, name, folder_ / name);
+  }
+  if (append_to(path, records)) return;
+  // A finished run can be printed again from a folder that is read-only.
+  std::error_code ignored;
+  resize_file(path, 0, ignored);
+  parse(records);
+  unsaved_ = records;
 }
 
 void Ledger::record(const std::string& command, const std::string& name, const std::filesystem::path& content) {

@@ -38,6 +38,7 @@ class Ledger {
     std::set<std::string> checksums;  // A kill after the newest record leaves an older content.
   };
 
+  void start(const std::filesystem::path& path);
   void parse(std::string_view records);
   void read_new_records();
 

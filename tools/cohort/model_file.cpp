@@ -83,7 +83,13 @@ Model load_model(const std::filesystem::path& path) {
   const profiler::Span stage("load model");
   const std::filesystem::path file = is_directory(path) ? path / "model.safetensors" : path;
   const StateDict stored = read_weights(file);
-  if (!stored.metadata.contains(kModelFormatKey)) return from_clam_checkpoint(stored);
+  if (!stored.metadata.contains(kModelFormatKey)) {
+    Model head = from_clam_checkpoint(stored);
+    const bool is_a_fold = stored.metadata.contains("history");
+    if (is_a_fold)
+      head.trained_on = TrainedOn::from_run_table(file.parent_path() / "../predictions.csv", fingerprint(stored));
+    return head;
+  }
   Model model{ModelInfo::from_metadata(stored.metadata, stored.source), stored,
               TrainedOn::from_metadata(stored.metadata)};
   require(model.members() > 0, "{}: holds no network", stored.source);

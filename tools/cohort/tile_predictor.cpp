@@ -48,6 +48,11 @@ class TilePredictor : public Predictor {
     if (options_.cutting.tiling.size != model_.tile_size) {
       fail<UsageError>("this model takes tiles of {} pixels: leave --tile-size out", model_.tile_size);
     }
+    if (model.info.classes.size() == 2 && !model.weights.metadata.contains("trained_on.salt")) {
+      monitor.note(
+          "warning: this model's threshold was chosen for its folds' networks, and may not fit it. To choose it anew, "
+          "delete its run's metrics.json and repeat the `train` command");
+    }
   }
 
   void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override {

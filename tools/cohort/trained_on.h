@@ -19,6 +19,7 @@ class TrainedOn {
   void add(const std::string& slide_id, const std::string& patient);
   bool has_slide(const std::string& slide_id) const;
   bool has_patient(const std::string& patient) const;
+  bool knows_patients() const { return !patients_.empty(); }
   // If not, a slide that it doesn't have may have been trained on all the same.
   bool complete() const { return complete_; }
 

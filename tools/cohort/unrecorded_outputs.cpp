@@ -77,6 +77,15 @@ class OutputFinder {
     if (add("report.html", kPageMark)) add("metrics.json", kMetricsMark);
   }
 
+  // Unless someone has added a column.
+  void add_predictions_table() {
+    const std::string start = file_start(folder_ / "predictions.csv");
+    const std::string header = start.substr(0, start.find('\n'));
+    const std::string last = header.substr(header.rfind(',') + 1);
+    const bool ends_as_ours = last == "fold" || last == "case_id" || last.starts_with("p_") || last.ends_with('"');
+    if (ends_as_ours || header == start) add("predictions.csv", kPredictionsMark);
+  }
+
   void add_shard_parts() {
     for (const std::string& plan : names_in(".shards"))
       add_matches(plan, R"((status\.csv|predictions\.csv|ended)\.\d+)", "");
@@ -87,7 +96,7 @@ class OutputFinder {
     add_matches("folds", R"((fold\d+|final)\.checkpoint\.safetensors)", R"({")");
     add_matches("folds", R"((fold\d+|final)\.safetensors)", R"("history":)");
     if (!add("model.safetensors", R"({"architecture":)")) return;
-    add("predictions.csv", kPredictionsMark);
+    add_predictions_table();
     add("history.csv", "network,phase,epoch,");
     add_findings();
   }
@@ -100,7 +109,7 @@ class OutputFinder {
     }
     add_matches(".scored", R"(.*\.json)", R"("key": ")");
     add_shard_parts();
-    add("predictions.csv", kPredictionsMark);
+    add_predictions_table();
     add("status.csv", kStatusMark);
     add("index.html", kPageMark);
     add_findings();

@@ -69,6 +69,11 @@ void keep_unseen_test_slides(Cohort& cohort, const TrainedOn& trained_on, const 
   if (!trained_on.complete()) {
     cohort.notes.emplace_back(
         "warning: whether the model was trained on these slides could not be checked: not recorded");
+  } else if (!trained_on.knows_patients() || count_unknown_patients(cohort) > 0) {
+    cohort.notes.push_back(
+        fmt::format("warning: whether the model was trained on other slides of these patients could not be checked: {} "
+                    "names no patients",
+                    trained_on.knows_patients() ? "the table" : "its training table"));
   }
 }
 
@@ -100,6 +105,8 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   const TrainedOn trained_on = exists(path / "trained_on.json")
                                    ? TrainedOn::from_metadata(read_settings(path / "trained_on.json"))
                                    : TrainedOn();
+  require(exists(path / "predictions.csv"),
+          "{}: has no predictions.csv yet: `predict`, or one of its shards, has not ended", path.string());
   const Predictions predictions = read_predictions(path / "predictions.csv", model);
 
   Cohort cohort = label_predictions(options, predictions);
@@ -110,6 +117,10 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   if (const int unknown = count_unknown_patients(cohort); unknown > 0)
     cohort.notes.push_back(
         fmt::format("the patients of {} slides are not known, so each slide counts as one of its own", unknown));
+  if (const std::vector<std::string> failed = read_failed_slides(path); !failed.empty()) {
+    cohort.notes.push_back(
+        fmt::format("warning: in no figure, since `predict` failed on them ({}): {}", failed.size(), listed(failed)));
+  }
   for (const std::string& remark : read_remarks(path)) cohort.notes.push_back("warning: " + remark);
   for (const std::string& note : cohort.notes) monitor.note(note);
 

@@ -97,6 +97,12 @@ std::vector<std::string> read_remarks(const std::filesystem::path& folder) {
   return remarks;
 }
 
+std::vector<std::string> read_failed_slides(const std::filesystem::path& folder) {
+  std::vector<std::string> ids;
+  for (const auto& [id, why] : read_reasons(folder, Slides::kFailed)) ids.push_back(id);
+  return ids;
+}
+
 void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   const std::filesystem::path folder = out.path();
   std::vector<std::pair<std::string, std::vector<double>>> slides;

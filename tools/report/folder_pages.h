@@ -8,6 +8,7 @@ namespace milgrad {
 
 // What status.csv says of the slides that succeeded, such as what could not be checked, with how many it concerns.
 std::vector<std::string> read_remarks(const std::filesystem::path& folder);
+std::vector<std::string> read_failed_slides(const std::filesystem::path& folder);
 
 // Writes index.html beside the predictions.csv that `predict` wrote.
 void write_prediction_index(const OutputFolder& out, const ModelInfo& model);

@@ -1,5 +1,9 @@
 #include "milgrad/tools/report/predict.h"
 
+#include <algorithm>
+#include <cmath>
+#include <set>
+
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/checksum.h"
 #include "milgrad/tools/cohort/status.h"
@@ -7,6 +11,7 @@
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/report/report.h"
 #include "milgrad/tools/report/scored_so_far.h"
+#include "milgrad/tools/slide/text.h"
 
 namespace milgrad {
 namespace {
@@ -57,17 +62,14 @@ class PredictionJob {
     folder_.protect_input(options_.predictor.patients.slide_table);
     folder_.reserve({"settings.json", "trained_on.json", "predictions.csv", "status.csv", "index.html"});
     folder_.claim(settings_, earlier_);
+    if (folder_.has("predictions.csv")) before_ = read_predictions(folder_.path() / "predictions.csv", model_.info);
 
-    predictor_->predict(options_.inputs,
-                        {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
-                         .failed = [&](const auto& id, const auto& why) { status_.add_failure(id, why); },
-                         .recall = [&](const InputFile& slide) { return recall(slide); },
-                         .folder = &folder_});
+    predictor_->predict(options_.inputs, {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
+                                          .failed = [&](const auto& id, const auto& why) { reject(id, why); },
+                                          .recall = [&](const InputFile& slide) { return recall(slide); },
+                                          .folder = &folder_});
     write_table();
-    if (!predictions_.empty()) folder_.publish();
-    if (folder_.works_aside())
-      monitor_.note(
-          fmt::format("{}: keeps its earlier predictions, since no input could be scored", options_.out.string()));
+    replace_earlier_predictions();
 
     const int failures = status_.finish(folder_) + refine_maps();
     if (folder_.end() && folder_.has("predictions.csv")) write_prediction_index(folder_, model_.info);
@@ -84,13 +86,44 @@ class PredictionJob {
           "the slide's bounds could not be checked without --slides, so the files for QuPath start at 0,0";
     }
     scored_so_far_.forget(id);
-    if (options_.no_maps) {
-      folder_.remove_all(slide_folder(id) + "/");  // They may be of an earlier version of the input.
-    } else {
+    if (!options_.no_maps) {
       maps_.write(folder_, id, scores);
+    } else if (!scored_as_before(id, scores)) {
+      folder_.remove_all(slide_folder(id) + "/");  // They are of an earlier version of the input.
     }
     scored_so_far_.remember(id, scores);
     accept(id, scores, "done");
+  }
+
+  bool scored_as_before(const std::string& id, const SlideScores& scores) const {
+    constexpr double kRounding = 1e-8;  // Of the table's digits.
+    const auto same = [](double a, double b) { return std::abs(a - b) <= kRounding; };
+    return before_.contains(id) && std::ranges::equal(before_.at(id).probabilities, scores.probabilities, same);
+  }
+
+  void reject(const std::string& id, const std::string& why) {
+    status_.add_failure(id, why);
+    failed_.insert(id);
+  }
+
+  // Only if no slide would lose its prediction by failing now.
+  void replace_earlier_predictions() {
+    if (!folder_.works_aside()) return;
+    std::vector<std::string> lost;
+    if (const std::filesystem::path earlier = options_.out / "predictions.csv"; exists(earlier)) {
+      const Table table = read_table(earlier, {"slide_id"});
+      for (const TableRow& row : table.rows) {
+        if (failed_.contains(row[0])) lost.push_back(row[0]);
+      }
+    }
+    if (lost.empty() && !predictions_.empty()) {
+      folder_.publish();
+    } else {
+      monitor_.note(
+          fmt::format("{}: keeps its earlier predictions, since scoring failed on {}. Mend or remove what failed, and "
+                      "run the command again",
+                      options_.out.string(), lost.empty() ? "every input" : listed(lost)));
+    }
   }
 
   bool recall(const InputFile& input) {
@@ -177,7 +210,9 @@ class PredictionJob {
   SharedFolder folder_;
   ScoredSoFar scored_so_far_;
   StatusTable status_;
+  Predictions before_;  // The same model's, from an earlier run.
   Predictions predictions_;
+  std::set<std::string> failed_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ class Run {
   // once it is whole. Processes that each train options.only_folds can share the folder. `inputs` are files to protect.
   Run(const TrainOptions& options, const Settings& settings, const std::vector<std::filesystem::path>& inputs = {});
 
-  bool finished() const { return folder_.has("metrics.json"); }
+  bool finished() const { return folder_.has("metrics.json") && folder_.has("model.safetensors"); }
   MetricsFile metrics() const { return MetricsFile(folder_.path() / "metrics.json"); }
   const OutputFolder& folder() const { return folder_; }
 
