@@ -16,6 +16,6 @@ macro(milgrad_find_tools_dependencies)
   find_package(Threads REQUIRED)
   pkg_check_modules(ZIP REQUIRED IMPORTED_TARGET libzip)
   pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-  pkg_check_modules(SlideLibraries REQUIRED IMPORTED_TARGET openslide libtiff-4 libjpeg libpng libdeflate cairo geos
-                    libutf8proc)
+  pkg_check_modules(SlideLibraries REQUIRED IMPORTED_TARGET openslide libtiff-4 libjpeg libpng libdeflate cairo geos)
+  pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 endmacro()

@@ -30,14 +30,16 @@ function(milgrad_export name part)
           FILES_MATCHING PATTERN *.h PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE PATTERN reference EXCLUDE)
 endfunction()
 
-# milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...]) builds milgrad_NAME from the folder's .cpp files, and
-# installs it if milgrad_part is set.
+# milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...] [FOLDERS subfolders...]) builds milgrad_NAME from the .cpp
+# files of the folder and those subfolders, and installs it if milgrad_part is set.
 function(milgrad_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" FOLDERS)
+  list(TRANSFORM library_FOLDERS APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${library_FOLDERS})
   add_library(milgrad_${name} STATIC ${sources})
   milgrad_expose_headers(milgrad_${name} PUBLIC)
   milgrad_warnings(milgrad_${name})
-  target_link_libraries(milgrad_${name} ${ARGN})
+  target_link_libraries(milgrad_${name} ${library_UNPARSED_ARGUMENTS})
   if(milgrad_part)
     milgrad_export(${name} ${milgrad_part})
   endif()

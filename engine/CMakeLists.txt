@@ -1,2 +1,2 @@
-milgrad_library(engine PUBLIC milgrad_kernels)
-add_subdirectory(mpi)
+milgrad_library(engine PUBLIC milgrad_kernels FOLDERS distributed)
+add_subdirectory(distributed/modules)

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "milgrad/engine/function_check.h"
-#include "milgrad/tools/report/clam_run.h"
+#include "milgrad/tools/pipeline/clam_run.h"
 
 using namespace milgrad;
 

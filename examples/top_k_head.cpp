@@ -6,10 +6,10 @@
 
 #include "milgrad/engine/gradcheck.h"
 #include "milgrad/engine/layers.h"
-#include "milgrad/models/bag_training.h"
-#include "milgrad/tools/cohort/feature_cohort.h"
-#include "milgrad/tools/cohort/training.h"
-#include "milgrad/tools/report/metrics.h"
+#include "milgrad/models/training/bag_training.h"
+#include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/tools/pipeline/feature_cohort.h"
+#include "milgrad/tools/pipeline/training.h"
 
 using namespace milgrad;
 

@@ -1,1 +1,1 @@
-milgrad_library(models PUBLIC milgrad_weights)
+milgrad_library(models PUBLIC milgrad_weights FOLDERS encoders end_to_end heads targets training)

@@ -1,6 +1,6 @@
 #include "milgrad/models/model_cases.h"
 
-#include "milgrad/models/tile_net.h"
+#include "milgrad/models/end_to_end/tile_net.h"
 
 namespace milgrad {
 namespace {

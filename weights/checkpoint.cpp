@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/load.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

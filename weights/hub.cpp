@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "milgrad/weights/download.h"
+#include "milgrad/weights/files/lock_file.h"
+#include "milgrad/weights/files/mapped_file.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/hub_settings.h"
 #include "milgrad/weights/load.h"
-#include "milgrad/weights/lock_file.h"
-#include "milgrad/weights/mapped_file.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

@@ -2,7 +2,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/weights/checkpoint.h"
-#include "milgrad/weights/mapped_file.h"
+#include "milgrad/weights/files/mapped_file.h"
 #include "milgrad/weights/names.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/weights/mapped_file.h"
+#include "milgrad/weights/files/mapped_file.h"
+#include "milgrad/weights/files/zip_file.h"
 #include "milgrad/weights/pickle.h"
-#include "milgrad/weights/zip_file.h"
 
 namespace milgrad {
 namespace {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/state_dict.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

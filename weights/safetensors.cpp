@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/weights/mapped_file.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/mapped_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/state_dict.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/weights/mapped_file.h"
+#include "milgrad/weights/files/mapped_file.h"
 
 namespace milgrad {
 namespace {

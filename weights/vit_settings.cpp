@@ -2,8 +2,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/weights/checkpoint.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/vit_files.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/feature_file.h"
 #include "milgrad/tools/cohort/splits.h"
-#include "milgrad/tools/report/metrics.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/features/feature_file.h"
+#include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/encoder.h"
-#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/tools/features/feature_file.h"
 #include "milgrad/tools/slide/synthetic.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {

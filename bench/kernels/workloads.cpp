@@ -5,9 +5,9 @@
 #include "milgrad/engine/op_cases.h"
 #include "milgrad/engine/replay.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/clam_recipes.h"
-#include "milgrad/models/encoder.h"
-#include "milgrad/models/tile_net.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/models/end_to_end/tile_net.h"
+#include "milgrad/models/heads/clam_recipes.h"
 #include "milgrad/tools/slide/tissue.h"
 #include "milgrad/weights/load.h"
 

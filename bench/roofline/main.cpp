@@ -7,8 +7,8 @@
 #include "milgrad/engine/autograd.h"
 #include "milgrad/engine/op_cases.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/compute.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/job/compute.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -3,8 +3,8 @@
 #include "milgrad/models/stored.h"
 #include "milgrad/tests/cli/program.h"
 #include "milgrad/tools/capi/milgrad.h"
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/inference/tile_model.h"
 
 namespace milgrad {
 namespace {

@@ -1,5 +1,5 @@
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/report/clam_run.h"
+#include "milgrad/tools/pipeline/clam_run.h"
 
 namespace milgrad {
 namespace {

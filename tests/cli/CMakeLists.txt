@@ -1,5 +1,5 @@
 find_package(HDF5 REQUIRED COMPONENTS C)
-milgrad_test(cli milgrad_report HDF5::HDF5)
+milgrad_test(cli milgrad_pipeline HDF5::HDF5)
 add_dependencies(test_cli milgrad)
 target_compile_definitions(test_cli PRIVATE MILGRAD_PROGRAM="$<TARGET_FILE:milgrad>")
 

@@ -2,7 +2,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/features/feature_file.h"
 
 namespace milgrad {
 

@@ -1,9 +1,9 @@
 // Run by tests/cluster, which starts the Slurm and installs the MPI that they need.
 #include "milgrad/engine/random.h"
+#include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/models/stored.h"
-#include "milgrad/models/tile_net.h"
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/cohort/shard.h"
+#include "milgrad/tools/job/shard.h"
 #include "milgrad/tools/slide/image.h"
 
 namespace milgrad {

@@ -1,6 +1,6 @@
 // Nothing is skipped, misread or used in a damaged state without a word.
 #include "milgrad/tests/cli/bags.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -1,5 +1,5 @@
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/features/feature_file.h"
 #include "milgrad/tools/slide/tiles.h"
 
 namespace milgrad {

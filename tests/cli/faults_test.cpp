@@ -5,7 +5,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/bags.h"
-#include "milgrad/tools/cohort/folder_lock.h"
+#include "milgrad/tools/job/folder_lock.h"
 
 #include "milgrad/tools/slide/slide.h"
 

@@ -2,8 +2,8 @@
 
 #include "milgrad/engine/ops.h"
 #include "milgrad/tests/cli/bags.h"
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/report/clam_run.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/pipeline/clam_run.h"
 #include "milgrad/tools/slide/annotation_formats.h"
 #include "milgrad/tools/slide/annotations.h"
 

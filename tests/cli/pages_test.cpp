@@ -1,7 +1,7 @@
 #include "milgrad/tests/cli/marked_slide.h"
 #include "milgrad/tests/cli/program.h"
+#include "milgrad/tools/metrics/results.h"
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/report/results.h"
 
 namespace milgrad {
 namespace {

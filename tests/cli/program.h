@@ -2,13 +2,13 @@
 
 #include <sys/wait.h>
 
-#include "milgrad/models/encoder.h"
+#include "milgrad/models/encoders/encoder.h"
 #include "milgrad/tests/support/files.h"
-#include "milgrad/tools/cohort/output_folder.h"
-#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/job/output_folder.h"
 #include "milgrad/tools/slide/synthetic.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

@@ -1,4 +1,4 @@
-#include "milgrad/tools/cohort/shard.h"
+#include "milgrad/tools/job/shard.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

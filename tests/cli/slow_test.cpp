@@ -1,7 +1,7 @@
 // Run by `make test-slow`. They print the peak memory of the large jobs.
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/features/feature_file.h"
 
 namespace milgrad {
 namespace {

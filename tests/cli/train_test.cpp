@@ -1,6 +1,6 @@
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/report/results.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/metrics/results.h"
 
 namespace milgrad {
 namespace {

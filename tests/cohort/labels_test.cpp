@@ -2,8 +2,8 @@
 
 #include "milgrad/tests/support/files.h"
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/cohort/table.h"
-#include "milgrad/weights/zip_file.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/weights/files/zip_file.h"
 
 namespace milgrad {
 namespace {

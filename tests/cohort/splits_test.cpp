@@ -6,7 +6,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/support/files.h"
-#include "milgrad/tools/cohort/feature_file.h"
+#include "milgrad/tools/features/feature_file.h"
 
 namespace milgrad {
 namespace {

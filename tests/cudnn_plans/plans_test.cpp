@@ -1,9 +1,9 @@
 // Plans every convolution of every model for an H200, with no GPU. h200.json is cuDNN's own description of that card.
 #include "milgrad/kernels/cuda/cudnn_graphs.h"
-#include "milgrad/models/encoder.h"
-#include "milgrad/models/tile_net.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/tests/support/files.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad::cuda {
 namespace {

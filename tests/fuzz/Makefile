@@ -7,9 +7,9 @@ OUT := build/fuzz
 TARGETS := safetensors pickle xlsx csv annotations
 LIBRARIES := fmt libzip pugixml geos libutf8proc
 
-PARSERS := $(basename $(wildcard weights/*.cpp)) \
-           $(addprefix tools/slide/,annotation_formats annotations folder_walk ids mask region text) \
-           $(addprefix tools/cohort/,classes cohort columns csv inputs label_rows sites table xlsx)
+PARSERS := $(basename $(wildcard weights/*.cpp weights/files/*.cpp tools/table/*.cpp)) tools/job/inputs \
+           $(addprefix tools/slide/,annotation_formats annotations folder_walk mask region) \
+           $(addprefix tools/cohort/,classes cohort columns label_rows sites)
 TESTS := tests/weights/containers_test tests/slide/annotations_test tests/cohort/labels_test
 FLAGS := -std=c++20 -gline-tables-only -MMD -I$(OUT)/include -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all \
          -fsanitize=address,undefined

@@ -5,12 +5,12 @@
 #include <fstream>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/slide/annotations.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/weights/files/whole_file.h"
+#include "milgrad/weights/files/zip_file.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
-#include "milgrad/weights/zip_file.h"
 
 namespace milgrad {
 namespace {

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/tile_net.h"
+#include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/tests/support/gpu_checks.h"
 
 namespace milgrad {

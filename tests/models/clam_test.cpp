@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "milgrad/models/clam_recipes.h"
+#include "milgrad/models/heads/clam_recipes.h"
 #include "milgrad/models/stored.h"
 #include "milgrad/tests/support/bags.h"
 #include "milgrad/tests/support/devices.h"

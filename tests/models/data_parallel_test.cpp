@@ -1,10 +1,10 @@
-#include "milgrad/engine/data_parallel.h"
+#include "milgrad/engine/distributed/data_parallel.h"
 
 #include <barrier>
 #include <thread>
 
-#include "milgrad/engine/launcher.h"
-#include "milgrad/models/tile_training.h"
+#include "milgrad/engine/distributed/launcher.h"
+#include "milgrad/models/end_to_end/tile_training.h"
 #include "milgrad/tests/support/files.h"
 #include "milgrad/tests/support/models.h"
 

@@ -1,5 +1,5 @@
-#include "milgrad/models/encoder.h"
-#include "milgrad/models/tile_net.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/tests/support/files.h"
 #include "milgrad/tests/support/models.h"
 

@@ -1,4 +1,4 @@
-#include "milgrad/models/tile_training.h"
+#include "milgrad/models/end_to_end/tile_training.h"
 
 #include <set>
 

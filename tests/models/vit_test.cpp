@@ -1,4 +1,4 @@
-#include "milgrad/models/encoder.h"
+#include "milgrad/models/encoders/encoder.h"
 #include "milgrad/tests/support/devices.h"
 #include "milgrad/tests/support/files.h"
 #include "milgrad/weights/encoders.h"

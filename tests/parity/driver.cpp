@@ -6,17 +6,17 @@
 
 #include "milgrad/engine/replay.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/clam_recipes.h"
-#include "milgrad/models/encoder.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/models/end_to_end/tile_net.h"
+#include "milgrad/models/heads/clam_recipes.h"
 #include "milgrad/models/stored.h"
-#include "milgrad/models/tile_net.h"
-#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/tools/slide/tissue.h"
 #include "milgrad/weights/encoders.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/load.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -2,7 +2,7 @@
 #include "milgrad/tools/slide/overview.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/tools/slide/tiles.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -4,7 +4,7 @@
 #include "milgrad/tests/slide/pictures.h"
 #include "milgrad/tools/slide/annotations.h"
 #include "milgrad/tools/slide/synthetic.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/engine/random.h"
-#include "milgrad/models/bag_store.h"
+#include "milgrad/models/training/bag_store.h"
 
 namespace milgrad {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "milgrad/tools/cohort/hdf5_file.h"
+#include "milgrad/tools/features/hdf5_file.h"
 
 namespace milgrad {
 

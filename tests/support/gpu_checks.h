@@ -2,8 +2,8 @@
 
 // What both the emulator and a real GPU are put through.
 #include "milgrad/engine/profiler.h"
-#include "milgrad/models/clam_recipes.h"
-#include "milgrad/models/encoder.h"
+#include "milgrad/models/encoders/encoder.h"
+#include "milgrad/models/heads/clam_recipes.h"
 #include "milgrad/tests/support/bags.h"
 #include "milgrad/tests/support/models.h"
 

@@ -3,11 +3,11 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/support/files.h"
+#include "milgrad/weights/files/whole_file.h"
+#include "milgrad/weights/files/zip_file.h"
 #include "milgrad/weights/load.h"
 #include "milgrad/weights/pytorch.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
-#include "milgrad/weights/zip_file.h"
 
 namespace milgrad {
 namespace {

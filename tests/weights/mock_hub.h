@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "milgrad/tests/support/files.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/safetensors.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

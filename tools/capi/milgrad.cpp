@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/predictor.h"
-#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/inference/predictor.h"
+#include "milgrad/tools/metrics/metrics.h"
 
 namespace milgrad {
 namespace {

@@ -4,7 +4,7 @@ add_executable(milgrad ${sources})
 milgrad_expose_headers(milgrad PRIVATE)
 milgrad_warnings(milgrad)
 target_compile_options(milgrad PRIVATE -O1)  # Nothing here is hot, and CLI11 is slow to optimise.
-target_link_libraries(milgrad PRIVATE milgrad_report CLI11::CLI11)
+target_link_libraries(milgrad PRIVATE milgrad_pipeline CLI11::CLI11)
 target_link_libraries(milgrad PRIVATE CURL::libcurl HDF5::HDF5 PkgConfig::SlideLibraries)  # `doctor` asks their versions.
 foreach(module milgrad_cuda milgrad_mpi milgrad_nccl)
   if(TARGET ${module})

@@ -2,10 +2,10 @@
 
 #include <CLI/CLI.hpp>
 
-#include "milgrad/engine/launcher.h"
+#include "milgrad/engine/distributed/launcher.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/profile.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

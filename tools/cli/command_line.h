@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "milgrad/tools/cohort/compute.h"
+#include "milgrad/tools/job/compute.h"
 
 namespace milgrad {
 

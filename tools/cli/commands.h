@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/engine/sums.h"
+#include "milgrad/engine/distributed/sums.h"
 #include "milgrad/tools/cli/command_line.h"
 
 // Each declares its options, parses them, does its job and returns the exit code.

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "milgrad/tools/cohort/monitor.h"
+#include "milgrad/tools/job/monitor.h"
 
 namespace milgrad {
 

@@ -6,7 +6,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
-#include "milgrad/tools/report/tile_table.h"
+#include "milgrad/tools/pipeline/tile_table.h"
 
 namespace milgrad {
 namespace {

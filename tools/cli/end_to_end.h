@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/cli/command_line.h"
-#include "milgrad/tools/report/tile_run.h"
+#include "milgrad/tools/pipeline/tile_run.h"
 
 // What `train` and `table end-to-end` share.
 namespace milgrad {

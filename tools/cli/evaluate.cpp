@@ -1,4 +1,4 @@
-#include "milgrad/tools/report/evaluate.h"
+#include "milgrad/tools/pipeline/evaluate.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"

@@ -1,4 +1,4 @@
-#include "milgrad/tools/cohort/extract.h"
+#include "milgrad/tools/pipeline/extract.h"
 
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"

@@ -1,4 +1,4 @@
-#include "milgrad/tools/report/predict.h"
+#include "milgrad/tools/pipeline/predict.h"
 
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "milgrad/tools/cli/command_line.h"
-#include "milgrad/tools/cohort/slide_encoder.h"
-#include "milgrad/tools/report/clam_run.h"
+#include "milgrad/tools/features/slide_encoder.h"
+#include "milgrad/tools/pipeline/clam_run.h"
 
 // The options that several commands have.
 namespace milgrad {

@@ -1,7 +1,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
-#include "milgrad/tools/report/paper_table.h"
+#include "milgrad/tools/pipeline/paper_table.h"
 
 namespace milgrad {
 

@@ -1,4 +1,4 @@
-#include "milgrad/engine/launcher.h"
+#include "milgrad/engine/distributed/launcher.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/end_to_end.h"

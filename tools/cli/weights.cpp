@@ -2,7 +2,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/shared_options.h"
-#include "milgrad/tools/cohort/packed_model.h"
+#include "milgrad/tools/inference/packed_model.h"
 #include "milgrad/weights/encoders.h"
 #include "milgrad/weights/load_encoder.h"
 #include "milgrad/weights/names.h"

@@ -1,12 +1,1 @@
-milgrad_library(cohort PUBLIC milgrad_models milgrad_slide
-                PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX pugixml::pugixml Threads::Threads
-                        PkgConfig::XXHASH)
-target_compile_definitions(milgrad_cohort PUBLIC MILGRAD_VERSION="${PROJECT_VERSION}")
-
-# Only some builds of xxHash choose their instructions at run time.
-include(CheckSymbolExists)
-set(CMAKE_REQUIRED_LIBRARIES PkgConfig::XXHASH)
-check_symbol_exists(XXH3_64bits_update_dispatch xxh_x86dispatch.h MILGRAD_XXH_DISPATCH)
-if(MILGRAD_XXH_DISPATCH)
-  target_compile_definitions(milgrad_cohort PRIVATE MILGRAD_XXH_DISPATCH)
-endif()
+milgrad_library(cohort PUBLIC milgrad_features)

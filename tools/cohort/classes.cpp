@@ -3,7 +3,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -6,7 +6,7 @@
 #include "milgrad/tools/cohort/columns.h"
 #include "milgrad/tools/cohort/label_rows.h"
 #include "milgrad/tools/cohort/sites.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "milgrad/tools/cohort/inputs.h"
+#include "milgrad/tools/job/inputs.h"
 
 namespace milgrad {
 

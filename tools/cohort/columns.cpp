@@ -6,7 +6,7 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

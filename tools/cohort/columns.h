@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/table/table.h"
 
 // What the columns of a label table mean.
 namespace milgrad {

@@ -5,8 +5,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/columns.h"
-#include "milgrad/tools/cohort/table.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/table/table.h"
 
 // The first half of read_cohort(): finding what the tables say about each input.
 namespace milgrad {

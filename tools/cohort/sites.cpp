@@ -4,8 +4,8 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/table.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -7,7 +7,7 @@
 #include "milgrad/engine/random.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/sites.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/sites.h"
-#include "milgrad/tools/slide/ids.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/ids.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

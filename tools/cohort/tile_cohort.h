@@ -1,8 +1,8 @@
 #pragma once
 
-#include "milgrad/models/tile_feed.h"
+#include "milgrad/models/end_to_end/tile_feed.h"
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/cohort/cutting.h"
+#include "milgrad/tools/features/cutting.h"
 #include "milgrad/tools/slide/tile_folder.h"
 
 // The slides of end-to-end training and prediction: folders of tile files, or whole slides that are cut as they are

@@ -6,9 +6,9 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/table.h"
 #include "milgrad/tools/slide/annotations.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/table.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/cohort/layout.h"
-#include "milgrad/tools/cohort/monitor.h"
+#include "milgrad/tools/features/layout.h"
+#include "milgrad/tools/job/monitor.h"
 #include "milgrad/tools/slide/region.h"
 
 namespace milgrad {

@@ -8,10 +8,10 @@
 #include "milgrad/engine/replay.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/kernels/op_cost.h"
-#include "milgrad/tools/cohort/compute.h"
-#include "milgrad/tools/cohort/settings.h"
+#include "milgrad/tools/job/compute.h"
+#include "milgrad/tools/job/settings.h"
+#include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/hub.h"
-#include "milgrad/weights/whole_file.h"
 
 namespace milgrad {
 

@@ -7,7 +7,7 @@
 #include "milgrad/tools/report/cut_outs.h"
 #include "milgrad/tools/report/tile_outlines.h"
 #include "milgrad/tools/slide/pyramid.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

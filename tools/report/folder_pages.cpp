@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/tile_scoring.h"
+#include "milgrad/models/end_to_end/tile_scoring.h"
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/report/metrics.h"
 #include "milgrad/tools/report/predictions.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/job/output_folder.h"
 
 // The pages that list a folder's slides. They are made from its files alone, so they hold what earlier runs left too.
 namespace milgrad {

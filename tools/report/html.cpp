@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "milgrad/tools/slide/jpeg.h"
-#include "milgrad/tools/slide/text.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/table/text.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/cohort/monitor.h"
-#include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/tools/job/monitor.h"
+#include "milgrad/tools/job/output_folder.h"
 #include "milgrad/tools/report/slide_page.h"
 
 namespace milgrad {

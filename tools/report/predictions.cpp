@@ -9,10 +9,10 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/tile_model.h"
+#include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/report/top_tiles.h"
-#include "milgrad/tools/slide/text.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/table/text.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/cohort/output_folder.h"
-#include "milgrad/tools/cohort/scores.h"
-#include "milgrad/tools/cohort/table.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/job/output_folder.h"
+#include "milgrad/tools/table/table.h"
 
 // The files that hold a model's predictions, written and read back.
 namespace milgrad {

@@ -1,8 +1,8 @@
 #include "milgrad/tools/report/profile.h"
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/compute.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/job/compute.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

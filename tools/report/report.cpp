@@ -6,7 +6,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/tools/report/predictions.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

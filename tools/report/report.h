@@ -1,10 +1,10 @@
 #pragma once
 
-#include "milgrad/models/bag_training.h"
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/cohort/output_folder.h"
+#include "milgrad/models/training/bag_training.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/job/output_folder.h"
+#include "milgrad/tools/metrics/results.h"
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/report/results.h"
 
 namespace milgrad {
 

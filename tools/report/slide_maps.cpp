@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "milgrad/tools/report/localisation.h"
-#include "milgrad/tools/report/metrics.h"
+#include "milgrad/tools/metrics/localisation.h"
+#include "milgrad/tools/metrics/metrics.h"
 
 namespace milgrad {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/cohort/model_file.h"
-#include "milgrad/tools/cohort/scores.h"
+#include "milgrad/tools/inference/model_file.h"
+#include "milgrad/tools/inference/scores.h"
 #include "milgrad/tools/report/heatmap.h"
 
 namespace milgrad {

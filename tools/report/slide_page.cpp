@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/report/metrics.h"
 
 namespace milgrad {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/report/slide_maps.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

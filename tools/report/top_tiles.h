@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/tools/cohort/scores.h"
+#include "milgrad/tools/inference/scores.h"
 
 namespace milgrad {
 

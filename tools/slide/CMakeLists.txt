@@ -1,4 +1,4 @@
-milgrad_library(slide PUBLIC milgrad_weights
+milgrad_library(slide PUBLIC milgrad_table
                 PRIVATE PkgConfig::SlideLibraries PkgConfig::HWY OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json
                         pugixml::pugixml)
 # Highway includes this file once for each instruction set.

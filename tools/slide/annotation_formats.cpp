@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/text.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/table/text.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

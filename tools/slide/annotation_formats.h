@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "milgrad/tools/slide/region.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

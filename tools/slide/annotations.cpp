@@ -11,7 +11,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/annotation_formats.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

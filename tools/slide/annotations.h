@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "milgrad/tools/slide/ids.h"
 #include "milgrad/tools/slide/region.h"
+#include "milgrad/tools/table/ids.h"
 
 namespace milgrad {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

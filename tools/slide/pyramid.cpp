@@ -10,7 +10,7 @@
 #include "milgrad/tools/slide/parallel_jobs.h"
 #include "milgrad/tools/slide/resample.h"
 #include "milgrad/tools/slide/tiff_file.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

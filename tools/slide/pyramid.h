@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "milgrad/tools/slide/image.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

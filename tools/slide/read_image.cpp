@@ -4,7 +4,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/jpeg.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/text.h"
 #include "milgrad/tools/slide/tiff_file.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

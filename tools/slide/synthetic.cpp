@@ -9,7 +9,7 @@
 #include "milgrad/tools/slide/annotation_formats.h"
 #include "milgrad/tools/slide/parallel_jobs.h"
 #include "milgrad/tools/slide/resample.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

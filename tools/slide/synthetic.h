@@ -5,7 +5,7 @@
 
 #include "milgrad/tools/slide/pyramid.h"
 #include "milgrad/tools/slide/region.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 

@@ -7,7 +7,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/folder_walk.h"
 #include "milgrad/tools/slide/resample.h"
-#include "milgrad/tools/slide/text.h"
+#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/jpeg.h"
-#include "milgrad/tools/slide/text.h"
-#include "milgrad/weights/whole_file.h"
+#include "milgrad/tools/table/text.h"
+#include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {

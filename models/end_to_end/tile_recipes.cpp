@@ -1,0 +1,37 @@
+#include "milgrad/models/end_to_end/tile_recipes.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace milgrad {
+
+TileTraining TileTraining::of(TileRecipe recipe, const std::string& backbone, bool as_published) {
+  TileTraining training{.net = {.backbone = {backbone}}};
+  if (as_published) {
+    training.net.pooling = Pooling::kLinear;
+    training.net.raw_pixels = true;
+    training.loss.contrast = Contrast::kPairs;
+    training.bags = {.within_patient = false, .balanced = false, .augment = false, .redraw_every = 2};
+    training.rule = sgd(1e-3, 1e-4);
+  }
+  if (recipe != TileRecipe::kAttentionContrastive) training.loss.contrast = Contrast::kNone;
+  if (recipe == TileRecipe::kTileBaseline) {
+    training.net.attention = false;
+    training.bags.bags_a_step *= std::exchange(training.bags.bag_size, 1);
+  }
+  return training;
+}
+
+int64_t chunk_within(double budget, const TileNet& net, int64_t tiles, int64_t tile_size) {
+  // Weights, gradients, two moments, the best epoch's weights, and the copies that a checkpoint makes.
+  constexpr double kBytesAParameter = 10 * sizeof(float);
+  const std::string& name = net.config().backbone.name;
+  // The activations that the backward pass needs, and the largest gradient, for each pixel of a tile. Rounded up
+  // from measurements.
+  const double values_a_pixel = name == "vgg19" ? 280 : name == "resnet50" ? 360 : 100;
+  const double a_tile = values_a_pixel * tile_size * tile_size * size_of(net.parameters().device().info().storage);
+  const double fitting = (budget - kBytesAParameter * net.parameters().trained_size()) / a_tile;
+  return static_cast<int64_t>(std::clamp<double>(fitting, 1, tiles));
+}
+
+}  // namespace milgrad

@@ -1,0 +1,1 @@
+milgrad_test(metrics milgrad_metrics)

@@ -1,0 +1,1 @@
+milgrad_library(inference PUBLIC milgrad_cohort)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "milgrad/models/heads/clam.h"
+#include "milgrad/tools/inference/predictor.h"
+
+namespace milgrad {
+
+// The one path from features to scores, for training's figures and for prediction alike.
+class ClamPredictor : public Predictor {
+ public:
+  ClamPredictor(const Model& model, PredictorOptions options, const Monitor& monitor);
+
+  // Slides and feature files.
+  void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override;
+  SlideScores score_tiles(std::span<const uint8_t> rgb, int size) override;
+  SlideScores score_features(std::span<const float> features, int64_t width) override;
+
+  // A float32 bag [tiles, width] that `fill` writes.
+  Tensor make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const;
+  SlideScores score(const Tensor& bag, int member) const;
+  SlideScores score(const Tensor& bag) const;  // By the ensemble.
+
+ private:
+  // Returns what could not be checked.
+  std::string check(const FeatureHeader& header, const std::string& source) const;
+  SlideEncoder& slide_encoder();
+  SlideScores score_file(const InputFile& input);
+  void predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink);
+
+  ModelInfo info_;
+  PredictorOptions options_;
+  const Monitor& monitor_;
+  SlideScales scales_;
+  Compute compute_;
+  std::vector<Clam> members_;
+  std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
+};
+
+}  // namespace milgrad

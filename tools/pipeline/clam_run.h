@@ -1,0 +1,30 @@
+#pragma once
+
+#include "milgrad/models/heads/clam_recipes.h"
+#include "milgrad/tools/cohort/truth.h"
+#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/pipeline/training.h"
+
+namespace milgrad {
+
+// What training on feature files takes besides TrainOptions.
+struct ClamRunOptions {
+  std::filesystem::path features;
+  ScaleOptions scale;
+  AnnotationOptions annotations;
+  double coverage = 0;  // The share of a tile that makes it tumour. At 0 its centre decides.
+  double annotated_share = 1;
+  bool phase_one_only = false;
+  ClamLossOptions losses;
+  bool big = false;
+  bool balanced = false;
+  bool any_tile_head = false;  // Scores localisation by the tile head whatever it learnt, as the paper's table does.
+};
+
+// Trains a head for each fold, or resumes doing so, and writes the run's folder.
+MetricsFile train_on_features(TrainOptions options, const ClamRunOptions& clam, const Monitor& monitor);
+// The same for TrainOptions::only_folds. It returns nothing if the run is left for another process to finish.
+std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const ClamRunOptions& clam,
+                                                   const Monitor& monitor);
+
+}  // namespace milgrad

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/inference/model_file.h"
+
+namespace milgrad {
+
+// Labelled feature files that can be trained on together.
+struct FeatureCohort {
+  Cohort cohort;
+  std::vector<FeatureHeader> headers;  // One a slide.
+  ModelInfo origin;                    // How the features were made: identity, encoder weights and tiling.
+};
+
+// Leaves out, with a note, slides without tiles. Refuses features of different encoders, weights or scales.
+FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels);
+
+}  // namespace milgrad

@@ -1,0 +1,121 @@
+#include "milgrad/tools/pipeline/run.h"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/report/predictions.h"
+#include "milgrad/weights/files/whole_file.h"
+#include "milgrad/weights/safetensors.h"
+
+namespace milgrad {
+namespace {
+
+// Shortest round-trip text, so that a resumed run writes the same figures.
+std::string history_text(const std::vector<EpochRecord>& history) {
+  std::string text;
+  for (const EpochRecord& r : history)
+    text += fmt::format("{} {} {} {} {:d}\n", r.phase, r.epoch, r.training_loss, r.validation_loss, r.best);
+  return text;
+}
+
+std::vector<EpochRecord> parse_history(const std::string& text) {
+  std::vector<EpochRecord> history;
+  std::istringstream words(text);
+  std::string validation_loss;  // Streams don't read "nan".
+  for (EpochRecord r{}; words >> r.phase >> r.epoch >> r.training_loss >> validation_loss >> r.best;) {
+    r.validation_loss = std::strtod(validation_loss.c_str(), nullptr);
+    history.push_back(r);
+  }
+  return history;
+}
+
+std::string run_predictions(const Results& results, const Cohort& cohort, const ModelInfo& model) {
+  ColumnNames header = prediction_columns(model);
+  header.insert(header.end(), {"case_id", "label", "set", "fold"});
+  CsvWriter table(header);
+  const auto add = [&](const SlideResults& slides, const char* set, const std::string& fold) {
+    for (const SlideResult& result : slides) {
+      const LabelledSlide& slide = cohort.slides[result.slide];
+      add_prediction(table, slide.input.id, result.prediction, result.probabilities, model);
+      table.text(slide.patient).text(cohort.classes[slide.label]).text(set).text(fold).end_row();
+    }
+  };
+  for (int number = 1; const FoldResults& fold : results.folds)
+    add(fold.validation, "validation", std::to_string(number++));
+  add(results.test, "test", "");
+  return table.content();
+}
+
+}  // namespace
+
+EpochRecord TrainedNetwork::best() const {
+  const auto last = std::find_if(history.rbegin(), history.rend(), [](const EpochRecord& r) { return r.best; });
+  require(last != history.rend(), "{}: has no history of its training", weights.source);
+  return *last;
+}
+
+Run::Run(const TrainOptions& options, const Settings& settings, const std::vector<std::filesystem::path>& inputs)
+    : folder_(options.out, "train", settings, options.only_folds) {
+  const LabelOptions& labels = options.labels;
+  for (const auto& table : {labels.table, labels.slide_table, labels.split_file, labels.site_map})
+    folder_.protect_input(table);
+  for (const std::filesystem::path& input : inputs) folder_.protect_input(input);
+  if (options.overwrite || !finished()) {
+    folder_.reserve({"settings.json", "model.safetensors", "predictions.csv", "history.csv"});
+    folder_.reserve(findings_files());
+    for (int fold = 1; fold <= options.folds; ++fold) folder_.reserve({fmt::format("folds/fold{}.safetensors", fold)});
+  }
+  folder_.claim(settings, options.overwrite ? Earlier::kOverwrite : Earlier::kResume);
+}
+
+TrainedNetwork Run::network(const std::string& name, const std::function<TrainedNetwork()>& train) {
+  const std::string file = "folds/" + name + ".safetensors";
+  const std::filesystem::path path = folder_.path() / file;
+  if (!folder_.has(file)) {
+    folder_.reserve({file});
+    TrainedNetwork trained = train();
+    trained.weights.metadata["history"] = history_text(trained.history);
+    write_safetensors(folder_.file(file), trained.weights);
+  }
+  TrainedNetwork network{read_safetensors(path)};
+  network.history = parse_history(setting(network.weights.metadata, "history"));
+  histories_.emplace_back(name, network.history);
+  return network;
+}
+
+bool Run::is_last(size_t folds) {
+  histories_.clear();
+  // By listing, which NFS answers afresh.
+  std::set<std::string> there;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_.path() / "folds"))
+    there.insert(entry.path().filename());
+  for (size_t fold = 1; fold <= folds; ++fold) {
+    if (!there.contains(fmt::format("fold{}.safetensors", fold))) return false;
+  }
+  return folder_.take(0) && !finished();
+}
+
+void Run::finish(Model model, Results results, const Cohort& cohort, const std::string& command,
+                 const SlideResults& own_scores) {
+  results.fold_threshold = choose_threshold(scored_slides(results.out_of_fold(), cohort));
+  results.threshold = own_scores.empty() ? results.fold_threshold : choose_threshold(scored_slides(own_scores, cohort));
+  results.decide();
+  model.info.classes = cohort.classes;
+  model.info.threshold = results.threshold;
+  save_model(folder_.file("model.safetensors"), model);
+  write_whole(folder_.file("predictions.csv"), run_predictions(results, cohort, model.info));
+  CsvWriter table({"network", "phase", "epoch", "training_loss", "validation_loss", "best"});
+  for (const auto& [name, history] : histories_) {
+    for (const EpochRecord& r : history) {
+      table.text(name).number(r.phase).number(r.epoch).number(r.training_loss).number(r.validation_loss);
+      table.number(r.best).end_row();
+    }
+  }
+  write_whole(folder_.file("history.csv"), table.content());
+  write_findings(folder_, {results, cohort, model.info, command, histories_});
+  folder_.publish();
+}
+
+}  // namespace milgrad

@@ -1,0 +1,293 @@
+#include "milgrad/tools/pipeline/tile_run.h"
+
+#include <algorithm>
+
+#include "milgrad/engine/profiler.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/end_to_end/tile_training.h"
+#include "milgrad/models/stored.h"
+#include "milgrad/tools/inference/tile_model.h"
+#include "milgrad/tools/pipeline/run.h"
+#include "milgrad/weights/load.h"
+#include "milgrad/weights/safetensors.h"
+
+namespace milgrad {
+namespace {
+
+TileRecipe parse_tile_recipe(const std::string& name) {
+  if (name == "attention-contrastive") return TileRecipe::kAttentionContrastive;
+  if (name == "attention") return TileRecipe::kAttention;
+  if (name == "tile-baseline") return TileRecipe::kTileBaseline;
+  fail<UsageError>("from tiles or slides, --recipe must be attention-contrastive, attention or tile-baseline, not '{}'",
+                   name);
+}
+
+// Also fills in what `options` left to the recipe.
+TileTraining choose_tile_training(TrainOptions& options, const TileRunOptions& tiles) {
+  if (options.recipe.empty()) options.recipe = "attention-contrastive";
+  TileTraining training = TileTraining::of(parse_tile_recipe(options.recipe), tiles.backbone, options.as_published);
+  options.settle(training.epochs, training.patience, training.rule, training.net.dropout);
+  training.net.deep_head = tiles.deep_head;
+  if (tiles.bag_loss) training.loss.bag_loss = tiles.bag_loss;
+  const int bag_size = training.bags.bag_size = tiles.bag_size.value_or(training.bags.bag_size);
+  const int batch = training.bags.bags_a_step = tiles.batch.value_or(training.bags.bags_a_step);
+  if (tiles.backbone != "vgg19" && tiles.backbone != "resnet18" && tiles.backbone != "resnet50") {
+    fail<UsageError>("--backbone must be vgg19, resnet18 or resnet50, not '{}'", tiles.backbone);
+  }
+  if (std::min(bag_size, batch) < 1 || int64_t{bag_size} * batch > 65536) {
+    fail<UsageError>("--bag-size and --batch must make a step of 1 to 65536 tiles");
+  }
+  if (!training.net.attention && bag_size != 1) fail<UsageError>("tile-baseline has no bags: --batch counts its tiles");
+  if (training.loss.contrast == Contrast::kBags && batch < 2)
+    fail<UsageError>("the contrastive loss needs a --batch of 2 or more");
+  if (!(tiles.memory > 0)) fail<UsageError>("--memory must be positive");
+  return training;
+}
+
+// Without ImageNet's classifier, which is most of VGG19's file.
+StateDict load_trunk(const TileRunOptions& tiles, const Monitor& monitor) {
+  const profiler::Span stage("load encoder");
+  StateDict trunk = load_weights(tiles.weights.empty() ? "timm/" + tiles.backbone + ".tv_in1k" : tiles.weights,
+                                 monitor.downloading());
+  std::erase_if(trunk.tensors, [](const auto& entry) {
+    return std::ranges::any_of(std::array{"classifier.", "pre_logits.", "head.", "fc."},
+                               [&](const char* prefix) { return entry.first.starts_with(prefix); });
+  });
+  return trunk;
+}
+
+class TileRun {
+ public:
+  TileRun(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data, const Monitor& monitor)
+      : options_(std::move(options)),
+        tiles_(tiles),
+        data_(data),
+        monitor_(monitor),
+        cohort_(data.cohort),
+        training_(choose_tile_training(options_, tiles)),
+        folds_(plan_folds(cohort_, {}, options_, monitor)),  // Bags have one size, so tile counts are no shortcut.
+        compute_(options_.compute, Work::kTraining, monitor),
+        trunk_(load_trunk(tiles, monitor)),
+        source_(tile_source(data.patients, data.tile_size, tiles.macenko, compute_.device())) {
+    training_.net.classes = std::ssize(cohort_.classes);
+    training_.ranks = tiles.ranks;
+  }
+
+  // Rank 0 alone looks at the folder, and tells the others which network to train next.
+  std::optional<MetricsFile> run() {
+    if (!tiles_.ranks) return lead();
+    Settings own = settings();
+    own["--out"] = weakly_canonical(absolute(options_.out) / "");
+    own["--device"] = compute_.device().info().on_host ? "cpu" : "cuda";
+    const std::string differences =
+        settings_differences(own, settings_from_json(tiles_.ranks->text_of(0, settings_to_json(own)), "rank 0"));
+    require(differences.empty(), "this rank differs from rank 0: it has {}", differences);
+    if (tiles_.ranks->rank() > 0) {
+      for (Order order; (order = agree({})).epochs > 0;) train(order, {});
+      return std::nullopt;
+    }
+    monitor_.note(fmt::format("ranks: {} share each step", tiles_.ranks->size()));
+    std::optional<MetricsFile> metrics = lead();
+    agree({});
+    return metrics;
+  }
+
+ private:
+  struct Order {
+    int fold = 0;  // From 1, or 0 for the final network.
+    int epochs = 0;
+    bool resumes = false;
+    bool aside = false;  // Whether the run works aside, to replace an earlier one.
+
+    std::string name() const { return fold == 0 ? "final" : fmt::format("fold{}", fold); }
+    std::string checkpoint() const { return "folds/" + name() + ".checkpoint.safetensors"; }
+  };
+
+  Order agree(const Order& order) const {
+    std::array<double, 4> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0,
+                                 order.aside ? 1.0 : 0.0};
+    if (tiles_.ranks) tiles_.ranks->sum(fields);
+    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0, fields[3] != 0};
+  }
+
+  std::optional<MetricsFile> lead() {
+    const Settings wanted = settings();
+    refuse_flat_loss(tiles_.bag_loss, compute_.device(),
+                     {.rows = training_.bags.bags_a_step, .classes = training_.net.classes}, "bag loss");
+    Run run(options_, wanted, {tiles_.weights});
+    if (run.finished()) {
+      monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
+      return run.metrics();
+    }
+    if (!exists(run.folder().path() / "folds")) data_.check_tiles(monitor_);
+    for (const int fold : options_.only_folds) network(run, {fold, training_.epochs});
+    if (!options_.only_folds.empty() && !run.is_last(folds_.size())) return std::nullopt;
+    std::vector<TrainedNetwork> networks;
+    std::vector<double> best_epochs;
+    for (int fold = 1; fold <= std::ssize(folds_); ++fold) {
+      networks.push_back(network(run, {fold, training_.epochs}));
+      best_epochs.push_back(networks.back().best().epoch);
+      monitor_.note(fmt::format("fold{}: kept epoch {}", fold, best_epochs.back()));
+    }
+
+    const TrainedNetwork deployed = network(run, {0, static_cast<int>(std::ceil(median(best_epochs)))});
+    const std::vector<size_t> test = rows(true);
+    const TileModel description{training_.net, data_.tile_size, training_.bags.bag_size, tiles_.macenko};
+    Results results;
+    for (size_t fold = 0; fold < folds_.size(); ++fold) {
+      const TileNet net = description.load(compute_.device(), std::exchange(networks[fold].weights, {}));
+      results.folds.push_back({score(net, folds_[fold].validation, fmt::format("fold{}, validation", fold + 1)),
+                               score(net, test, fmt::format("fold{}, test", fold + 1)),
+                               networks[fold].best().validation_loss});
+    }
+    const TileNet net = description.load(compute_.device(), deployed.weights);
+    results.test = score(net, test, "final, test");
+    const SlideResults own_scores =
+        cohort_.classes.size() == 2 ? score(net, rows(false), "final, threshold") : SlideResults();
+    Model model{{.recipe = options_.recipe, .identity = {.mpp = data_.mpp}, .tiling = data_.tiling}};
+    description.describe_in(model.info);
+    model.add_member(deployed.weights);
+    model.trained_on = trained_on(fingerprint(model.weights));
+    run.finish(model, results, cohort_, monitor_.command, own_scores);
+    return run.metrics();
+  }
+
+  std::vector<size_t> rows(bool for_testing) const {
+    std::vector<size_t> found;
+    for (size_t row = 0; row < cohort_.slides.size(); ++row) {
+      if ((cohort_.slides[row].subset == Subset::kTest) == for_testing) found.push_back(row);
+    }
+    return found;
+  }
+
+  TrainedOn trained_on(const std::string& salt) const {
+    TrainedOn known(salt);
+    for (const size_t row : rows(false)) {
+      const LabelledSlide& patient = cohort_.slides[row];
+      for (const TiledSlide& slide : data_.patients[row].slides)
+        known.add(slide.input.id, patient.patient_known ? patient.patient : "");
+    }
+    return known;
+  }
+
+  Settings settings() const {
+    const auto text = [](auto value) { return fmt::format("{}", value); };
+    Settings settings = training_settings(options_, cohort_, folds_);
+    settings.insert({{"tiles", data_.digest()},
+                     {"--weights", fingerprint(trunk_)},
+                     {"--precision", precision_name(compute_.device().info().precision)},
+                     {"--backbone", tiles_.backbone},
+                     {"--deep-head", text(tiles_.deep_head)},
+                     {"--macenko", text(tiles_.macenko)},
+                     {"--tile-size", text(data_.tile_size)},
+                     {"--mpp", text(data_.mpp)},
+                     {"--bag-size", text(training_.bags.bag_size)},
+                     {"--batch", text(training_.bags.bags_a_step)},
+                     {"--memory", text(tiles_.memory)}});
+    settings["bag loss"] = loss_digest(tiles_.bag_loss, compute_.device(), cohort_.classes.size());
+    return settings;
+  }
+
+  std::vector<TilePatient> patients_of(const std::vector<size_t>& rows) const {
+    std::vector<TilePatient> patients(rows.size());
+    std::ranges::transform(rows, patients.begin(), [&](size_t row) {
+      return TilePatient{static_cast<int>(row), data_.patients[row].size(), cohort_.slides[row].label};
+    });
+    return patients;
+  }
+
+  TrainedNetwork network(Run& run, Order order) const {
+    const OutputFolder& folder = run.folder();
+    order.resumes = folder.has(order.checkpoint());
+    order.aside = folder.works_aside();
+    const auto save = [&](const StateDict& state) {
+      compute_.save_tuning();
+      write_safetensors(folder.file(order.checkpoint()), state);
+    };
+    TrainedNetwork trained = run.network(order.name(), [&] {
+      folder.reserve({order.checkpoint()});
+      return train(agree(order), save);
+    });
+    folder.remove(order.checkpoint());
+    return trained;
+  }
+
+  // Only rank 0 has a way to `save`.
+  TrainedNetwork train(const Order& order, const std::function<void(const StateDict&)>& save) const {
+    const std::string name = order.name();
+    const Fold fold = order.fold == 0 ? Fold{rows(false)} : folds_[order.fold - 1];
+    const std::filesystem::path checkpoint =
+        (order.aside ? OutputFolder::aside_path(options_.out) : options_.out) / order.checkpoint();
+    Random seeds = Random(options_.seed).fork(1000 + order.fold);
+    const profiler::Span setup("set up network");  // What is left when the stages of training are taken out.
+    const TileNet net(compute_.device(), training_.net, seeds.bits(), stored_source(trunk_));
+    TileTraining training = training_;
+    training.epochs = order.epochs;
+    training.seed = seeds.bits();
+    const int ranks = tiles_.ranks ? tiles_.ranks->size() : 1;
+    const int step_tiles = (training.bags.bag_size * training.bags.bags_a_step + ranks - 1) / ranks;
+    training.chunk = chunk_within(tiles_.memory * 1e9, net, step_tiles, source_.size);
+    require(chunk_within(free_memory_, net, training.chunk, source_.size) == training.chunk,
+            "out of memory: {:.1f} GB are free, and a step may take {:g}; lower --memory", free_memory_ / 1e9,
+            tiles_.memory);
+    const TileHooks hooks{
+        .save = save,
+        .progress =
+            [&](int epoch, bool validating, int64_t done, int64_t tiles) {
+              const std::string stage =
+                  fmt::format("{}, epoch {} of {}{}", name, epoch, order.epochs, validating ? ", validation" : "");
+              monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
+            },
+        .on_epoch =
+            [&](const std::vector<TileEpoch>& history) {
+              const TileEpoch& last = history.back();
+              const std::string validation = fmt::format("; validation loss {:.4f}, average precision {:.3f}",
+                                                         last.validation_loss, last.average_precision);
+              monitor_.note(fmt::format("{}, epoch {}: loss {:.4f}{}", name, history.size(), last.training_loss,
+                                        fold.validation.empty() ? "" : validation));
+            }};
+    if (order.resumes) monitor_.note(fmt::format("{}: resuming from {}", name, checkpoint.string()));
+    TrainedNetwork trained;
+    std::vector<TileEpoch> so_far;
+    for (const TileEpoch& epoch :
+         fit(net, training, source_, {patients_of(fold.train), patients_of(fold.validation)}, hooks,
+             order.resumes ? std::optional(read_safetensors(checkpoint)) : std::nullopt)) {
+      so_far.push_back(epoch);
+      trained.history.push_back({1, static_cast<int>(so_far.size()), epoch.training_loss, epoch.validation_loss,
+                                 best_epoch(so_far) + 1 == so_far.size()});
+    }
+    store(net.parameters(), trained.weights);
+    return trained;
+  }
+
+  SlideResults score(const TileNet& net, const std::vector<size_t>& rows, const std::string& stage) const {
+    const std::vector<PatientScore> scores =
+        score_patients(net, source_, patients_of(rows), training_.bags.bag_size, [&](int64_t done, int64_t tiles) {
+          monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
+        });
+    SlideResults results(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) results[i] = {rows[i], scores[i].probabilities};
+    return results;
+  }
+
+  TrainOptions options_;
+  const TileRunOptions& tiles_;
+  const TileDataset& data_;
+  const Monitor& monitor_;
+  Cohort cohort_;
+  TileTraining training_;
+  std::vector<Fold> folds_;
+  Compute compute_;
+  double free_memory_ = static_cast<double>(compute_.device().backend().free_memory());  // Before any fold takes some.
+  StateDict trunk_;
+  TileSource source_;
+};
+
+}  // namespace
+
+std::optional<MetricsFile> train_on_tiles(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data,
+                                          const Monitor& monitor) {
+  return TileRun(std::move(options), tiles, data, monitor).run();
+}
+
+}  // namespace milgrad

@@ -1,0 +1,124 @@
+#include "milgrad/tools/pipeline/training.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "milgrad/engine/autograd.h"
+#include "milgrad/kernels/error.h"
+#include "milgrad/tools/table/text.h"
+
+namespace milgrad {
+namespace {
+
+void check_training_options(const TrainOptions& options) {
+  if (options.overwrite && !options.only_folds.empty())
+    fail<UsageError>("--overwrite with --only-fold would discard the other folds; delete the folder instead");
+  if (options.epochs.value_or(1) < 1) fail<UsageError>("--epochs must be 1 or more");
+  if (options.patience.value_or(1) < 1) fail<UsageError>("--patience must be 1 or more");
+  if (!(options.rate.value_or(1) > 0)) fail<UsageError>("--rate must be positive");
+  if (!(options.weight_decay.value_or(0) >= 0)) fail<UsageError>("--weight-decay must be 0 or more");
+  if (!(options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1))
+    fail<UsageError>("--dropout must be at least 0 and under 1");
+}
+
+}  // namespace
+
+void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout) {
+  const auto agree = [](auto& given, auto& value) { given = value = given.value_or(value); };
+  agree(epochs, recipe_epochs);
+  agree(patience, recipe_patience);
+  agree(rate, rule.rate);
+  agree(weight_decay, rule.weight_decay);
+  agree(dropout, recipe_dropout);
+}
+
+std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
+                             const Monitor& monitor) {
+  check_training_options(options);
+  if (const int unknown = count_unknown_patients(cohort); unknown > 0) {
+    cohort.notes.push_back(
+        fmt::format("warning: the patients of {} slides are not known, so one patient's slides may lie in two folds or "
+                    "sets; give --patient-column or --slide-table",
+                    unknown));
+  }
+  for (const std::string& note : cohort.notes) monitor.note(note);
+  use_classes(cohort, positive_last(cohort.classes, options.positive));
+  const KeepTogether unit = options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients;
+  std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed, unit);
+  for (const int fold : options.only_folds) {
+    if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
+  }
+  for (const std::string& shortcut : audit_shortcuts(cohort, tiles, unit))
+    monitor.note(cohort.notes.emplace_back("warning: " + shortcut));
+
+  std::vector<std::string> sizes(cohort.classes.size());
+  for (int c = 0; c < std::ssize(sizes); ++c)
+    sizes[c] = fmt::format("{} {}", std::ranges::count(cohort.slides, c, &LabelledSlide::label), cohort.classes[c]);
+  monitor.note(fmt::format("slides: {}; {} of them for testing; folds: {}", listed(sizes),
+                           std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset), folds.size()));
+  return folds;
+}
+
+std::string loss_digest(const Loss& loss, const Device& device, int32_t classes) {
+  if (!loss) return {};
+  std::string values;
+  Random random(1);
+  for (int32_t probe = 0; probe < 4 * classes; ++probe) {
+    std::vector<float> logits(classes);
+    for (float& logit : logits) logit = 3 * random.normal();
+    const Tensor value =
+        loss(Tensor::from(device, {1, classes}, logits), Tensor::from_indices(device, std::vector{probe % classes}));
+    require(value.size() == 1, "a loss must give one value, the mean over its rows, not {}", to_string(value.shape()));
+    values += fmt::format("{:.4g} ", value.item());
+  }
+  return digest(values);
+}
+
+void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name) {
+  constexpr int kProbes = 16;
+  if (!loss) return;
+  Random random(1);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::vector<float> values(shape.rows * shape.classes);
+    std::vector<int32_t> labels(shape.rows);
+    for (float& logit : values) logit = 3 * random.normal();
+    for (int32_t& label : labels) label = random.below(shape.classes);
+    const Tensor logits = Tensor::from(device, {shape.rows, shape.classes}, values).require_grad();
+    const Tensor value = loss(logits, Tensor::from_indices(device, labels));
+    if (value.requires_grad()) backward(value);
+    const std::vector<float> gradient = logits.grad() ? logits.grad().floats() : std::vector<float>();
+    if (std::ranges::any_of(gradient, [](float slope) { return slope != 0; })) return;
+  }
+  fail<UsageError>(
+      "the {} has no gradient, so it would train nothing: it is constant on logits of [{}, {}], which is what a step "
+      "gives it",
+      name, shape.rows, shape.classes);
+}
+
+Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds) {
+  std::string slides;
+  for (const LabelledSlide& slide : cohort.slides) {
+    slides += fmt::format("{}\n{}\n{}\n{} {}\n", slide.input.id, slide.patient, cohort.classes[slide.label],
+                          slide.label, static_cast<int>(slide.subset));
+  }
+  for (const Fold& fold : folds) {
+    for (const size_t slide : fold.validation) slides += fmt::format("{} ", slide);
+    slides += "\n";
+  }
+  const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : ""; };
+  return {{"command", "train"},
+          {"version", MILGRAD_VERSION},
+          {"--recipe", options.recipe},
+          {"--folds", std::to_string(folds.size())},
+          {"--site-folds", fmt::format("{}", options.site_folds)},
+          {"--seed", std::to_string(options.seed)},
+          {"--epochs", text(options.epochs)},
+          {"--patience", text(options.patience)},
+          {"--rate", text(options.rate)},
+          {"--weight-decay", text(options.weight_decay)},
+          {"--dropout", text(options.dropout)},
+          {"--as-published", fmt::format("{}", options.as_published)},
+          {"slides and labels", digest(slides)}};
+}
+
+}  // namespace milgrad

@@ -1,0 +1,1 @@
+milgrad_library(table PUBLIC milgrad_weights PRIVATE pugixml::pugixml PkgConfig::UTF8PROC)

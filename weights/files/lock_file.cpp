@@ -1,0 +1,45 @@
+#include "milgrad/weights/files/lock_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace milgrad {
+namespace {
+
+struct flock byte_range(int64_t first, int64_t count, short type = F_WRLCK) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+}
+
+}  // namespace
+
+LockFile::LockFile(const std::filesystem::path& path)
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)) {}
+
+LockFile::~LockFile() {
+  if (usable()) close(descriptor_);
+}
+
+bool LockFile::is_at(const std::filesystem::path& path) const {
+  struct stat held = {}, named = {};
+  return fstat(descriptor_, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+}
+
+bool LockFile::wait_for_turn() const {
+  auto range = byte_range(int64_t{1} << 60, 1);  // Beyond any content, since on SMB a lock also bars writing.
+  return TEMP_FAILURE_RETRY(fcntl(descriptor_, F_OFD_SETLKW, &range)) == 0;
+}
+
+bool LockFile::take(int64_t first, int64_t count, bool shared) const {
+  auto range = byte_range(first, count, shared ? F_RDLCK : F_WRLCK);
+  return fcntl(descriptor_, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+bool LockFile::others_hold(int64_t first, int64_t count) const {
+  auto range = byte_range(first, count);
+  return fcntl(descriptor_, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+}  // namespace milgrad
