@@ -3,6 +3,7 @@
 #include <array>
 
 #include "milgrad/engine/ops.h"
+#include "milgrad/engine/segments.h"
 
 // The coarse ops that models are made of. Weights may be float32 while activations have the storage type.
 namespace milgrad {
@@ -25,6 +26,13 @@ Tensor gated_attention(const Tensor& gates, const Tensor& weight, const Tensor& 
 // of rows.
 Tensor attention_pool(const Tensor& scores, const Tensor& values, Pooling pooling = Pooling::kSoftmax,
                       int64_t bags = 1);
+// The same for packed bags of any sizes.
+Tensor attention_pool(const Tensor& scores, const Tensor& values, const Segments& segments,
+                      Pooling pooling = Pooling::kSoftmax);
+// The mean of each bag's rows: [bags, width].
+Tensor mean_pool_bags(const Tensor& values, const Segments& segments);
+// Over each bag's rows, for each column.
+Tensor log_softmax(const Tensor& scores, const Segments& segments);
 
 // Means over the rows of scores [rows, classes], with int32 labels.
 Tensor cross_entropy(const Tensor& scores, const Tensor& labels);

@@ -35,7 +35,7 @@ Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count) {
   const AxisSplit split(x, axis);
   require(first >= 0 && count > 0 && first + count <= split.length, "a slice of {} from {} is outside an axis of {}",
           count, first, split.length);
-  expect_numbers("slice's input", x);
+  if (x.type() != DType::kI32) expect_numbers("slice: x", x);
   const Shape shape = split.with_length(count);
   const Tensor out = split.outer == 1 ? x.view(first * split.inner, shape) : Tensor::empty(x.device(), shape, x.type());
   if (split.outer > 1) copy_part(out, x, axis, first, false);
@@ -53,12 +53,15 @@ Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count) {
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
   require(!parts.empty(), "concat needs at least one tensor");
   const AxisSplit split(parts[0], axis);
+  const bool indices = parts[0].type() == DType::kI32;
+  DType type = parts[0].type();
   int64_t length = 0;
   for (const Tensor& part : parts) {
-    expect_shape("a part of concat", part, split.with_length(kAnySize), parts[0]);
+    expect_shape("a part of concat", part, split.with_length(kAnySize), parts[0], indices);
+    if (part.type() != type) type = part.device().info().real;
     length += part.dim(axis);
   }
-  const Tensor out = Tensor::empty(parts[0].device(), split.with_length(length), parts[0].device().info().real);
+  const Tensor out = Tensor::empty(parts[0].device(), split.with_length(length), type);
   for (int64_t first = 0; const Tensor& part : parts) {
     copy_part(part, out, axis, first, true);
     first += part.dim(axis);

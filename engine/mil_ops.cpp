@@ -87,24 +87,54 @@ Tensor gated_attention(const Tensor& gates, const Tensor& any_weight, const Tens
   });
 }
 
-Tensor attention_pool(const Tensor& any_scores, const Tensor& values, Pooling pooling, int64_t bags) {
+Tensor attention_pool(const Tensor& any_scores, const Tensor& values, const Segments& segments, Pooling pooling) {
+  expect_shape("attention_pool: values", values, {kAnySize, kAnySize});
+  expect_shape("attention_pool: scores", any_scores, {values.dim(0), kAnySize}, values);
+  segments.expect_rows("attention_pool", values);
   const Tensor scores = to_real(any_scores);
-  expect_shape("pooling's values", values, {kAnySize, kAnySize});
-  expect_shape("pooling's scores", scores, {values.dim(0), kAnySize}, values);
-  require(bags > 0 && values.dim(0) % bags == 0, "{} rows don't make {} equal bags", values.dim(0), bags);
   const Device& device = values.device();
-  const Tensor pooled = Tensor::empty(device, {bags * scores.dim(1), values.dim(1)}, scores.type());
-  const Tensor sums = Tensor::empty(device, {pooled.dim(0), 3}, scores.type());
-  const op::AttentionPool forward{pooling, scores.buffer(),      values.buffer(), pooled.buffer(), sums.buffer(),
-                                  bags,    values.dim(0) / bags, values.dim(1),   scores.dim(1)};
+  const int64_t width = values.dim(1), branches = scores.dim(1);
+  constexpr int64_t kSums = sizeof(math::PoolSums<float>) / sizeof(float);
+  const Tensor pooled = Tensor::empty(device, {segments.count() * branches, width}, scores.type());
+  const Tensor sums = Tensor::empty(device, {pooled.dim(0), kSums}, scores.type());
+  const op::AttentionPool forward{pooling,       scores.buffer(),        values.buffer(), pooled.buffer(),
+                                  sums.buffer(), segments.for_kernels(), width,           branches};
   device.run(forward);
-  return record(pooled, {scores, values, sums}, [=](const Tensor& gradient, const Tensor&) {
+  // `forward` points into the segments, so the closure keeps them.
+  return record(pooled, {scores, values, sums}, [=, kept = segments](const Tensor& gradient, const Tensor&) {
     Tensor score_gradient = Tensor::empty(device, scores.shape(), scores.type());
     Tensor value_gradient = Tensor::empty(device, values.shape(), values.type());
     device.run(op::AttentionPoolGrad{forward, gradient.buffer(), score_gradient.buffer(), value_gradient.buffer()});
     add_grad(scores, std::move(score_gradient));
     add_grad(values, std::move(value_gradient));
   });
+}
+
+Tensor attention_pool(const Tensor& scores, const Tensor& values, Pooling pooling, int64_t bags) {
+  expect_shape("attention_pool: values", values, {kAnySize, kAnySize});
+  require(bags > 0 && values.dim(0) % bags == 0, "attention_pool: {} rows of values don't make {} equal bags",
+          values.dim(0), bags);
+  const std::vector<int64_t> sizes(bags, values.dim(0) / bags);
+  return attention_pool(scores, values, Segments(values.device(), sizes), pooling);
+}
+
+Tensor mean_pool_bags(const Tensor& values, const Segments& segments) {
+  expect_shape("mean_pool_bags: values", values, {kAnySize, kAnySize});
+  segments.expect_rows("mean_pool_bags", values);
+  return attention_pool(Tensor::full(values.device(), {segments.rows(), 1}, 1), values, segments, Pooling::kLinear);
+}
+
+// Scores are a few columns, so a fused kernel would save little.
+Tensor log_softmax(const Tensor& scores, const Segments& segments) {
+  expect_shape("log_softmax: scores", scores, {kAnySize, kAnySize});
+  segments.expect_rows("log_softmax", scores);
+  if (segments.count() == 1) return log_softmax(scores, 0);
+  std::vector<Tensor> bags;
+  bags.reserve(segments.count());
+  for (int64_t bag = 0; bag < segments.count(); ++bag) {
+    bags.push_back(log_softmax(slice(scores, 0, segments.first(bag), segments.size(bag)), 0));
+  }
+  return concat(bags, 0);
 }
 
 Tensor cross_entropy(const Tensor& scores, const Tensor& labels) { return row_loss({}, scores, labels); }

@@ -1,5 +1,7 @@
 #include "milgrad/engine/op_cases.h"
 
+#include <numeric>
+
 #include "milgrad/engine/optimizer.h"
 #include "milgrad/engine/transformer_ops.h"
 
@@ -60,6 +62,11 @@ Cases general_cases(const CaseSizes& s) {
        [](Inputs x) {
          return concat({x[0], x[1], x[0]}, 1);
        }},
+      {"concat_stored", {{matrix, kWide}, {{1, s.width}, kWide}}, [](Inputs x) { return concat(x, 0); }},
+      {"concat_indices",
+       {{{s.rows}, kIndices, 1e6}, {{16}, kIndices, 3}},
+       [](Inputs x) { return concat(x, 0); },
+       false},
       {"gather",
        {{matrix, kWide}, {{17}, kIndices, static_cast<double>(s.rows)}},
        [](Inputs x) { return gather(x[0], x[1]); }},
@@ -97,6 +104,10 @@ Cases mil_cases(const CaseSizes& s) {
   const CaseInput weight{{s.width, s.inputs}, kReal, 1 / std::sqrt(s.inputs)}, bias{{s.width}};
   const int64_t tiles = s.bags * s.bag_rows, gates = (s.width + 1) / 2, loss_rows = std::min<int64_t>(s.rows, 2048);
   const CaseInput tile_vectors{{tiles, s.inputs}};
+  const std::vector<int64_t> bag_sizes{3, s.rows, 1, (s.rows + 1) / 2};
+  const int64_t packed_rows = std::accumulate(bag_sizes.begin(), bag_sizes.end(), int64_t{0});
+  const CaseInput packed_scores{{packed_rows, s.branches}, kReal, 4}, packed_values{{packed_rows, s.width}, kWide};
+  const auto segments = [=](Inputs x) { return Segments(x[0].device(), bag_sizes); };
   return {
       {"linear", {features, weight, bias}, [](Inputs x) { return linear(x[0], x[1], x[2]); }},
       {"linear_relu_dropout",
@@ -118,6 +129,11 @@ Cases mil_cases(const CaseSizes& s) {
       {"linear_pool_bags",
        {{{tiles, 1}, kPositive}, tile_vectors},
        [=](Inputs x) { return attention_pool(x[0], x[1], Pooling::kLinear, s.bags); }},
+      {"softmax_pool_packed",
+       {packed_scores, packed_values},
+       [=](Inputs x) { return attention_pool(x[0], x[1], segments(x)); }},
+      {"mean_pool_packed", {packed_values}, [=](Inputs x) { return mean_pool_bags(x[0], segments(x)); }},
+      {"log_softmax_packed", {packed_scores}, [=](Inputs x) { return log_softmax(x[0], segments(x)); }},
       {"cross_entropy",
        {{{loss_rows, 5}, kReal, 4}, {{loss_rows}, kIndices, 5}},
        [](Inputs x) { return cross_entropy(x[0], x[1]); }},

@@ -50,6 +50,7 @@ Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count);
 Tensor dropout(const Tensor& x, const math::Dropout& dropout);
 inline Tensor detach(const Tensor& x) { return x.view(x.shape()); }
 
+// It keeps the type of its parts if they share one, which may be int32.
 Tensor concat(const std::vector<Tensor>& parts, int axis);
 // The rows of a matrix at the int32 `indices`.
 Tensor gather(const Tensor& x, const Tensor& indices);

@@ -51,11 +51,11 @@ OpCost cost(const op::GatedAttentionGrad& op) {
   return streaming("gated_attention_grad", f.gates, f.rows * f.width, 4, 48 + 4 * f.branches);
 }
 OpCost cost(const op::AttentionPool& op) {
-  return streaming("attention_pool", op.values, op.bags * op.rows * op.width, 1, 2 * op.branches);
+  return streaming("attention_pool", op.values, op.bags.total_rows * op.width, 1, 2 * op.branches);
 }
 OpCost cost(const op::AttentionPoolGrad& op) {
   const op::AttentionPool& f = op.forward;
-  return streaming("attention_pool_grad", f.values, f.bags * f.rows * f.width, 2, 4 * f.branches);
+  return streaming("attention_pool_grad", f.values, f.bags.total_rows * f.width, 2, 4 * f.branches);
 }
 OpCost cost(const op::RowLoss& op) { return streaming("row_loss", op.scores, op.rows * op.columns, 2, 40); }
 OpCost cost(const op::UnitRows& op) {

@@ -24,7 +24,7 @@ struct Fill {
   double value;
 };
 
-// Copies a block between two arrays, each of which may be wide by itself.
+// Copies a block between two arrays, each of which may be wide by itself. Both may be int32, unless it accumulates.
 struct Copy {
   Buffer in, out;
   int64_t rows, columns, in_stride, out_stride;
@@ -121,7 +121,8 @@ struct AttentionPool {
   Buffer scores;
   Buffer values;  // wide
   Buffer pooled, sums;
-  int64_t bags, rows, width, branches;
+  math::BagRows bags;
+  int64_t width, branches;
 };
 
 struct AttentionPoolGrad {

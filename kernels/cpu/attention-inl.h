@@ -56,16 +56,17 @@ void execute(const op::GatedAttentionGrad& op) {
 
 void execute(const op::AttentionPool& op) {
   const int64_t branches = op.branches, outputs = branches * op.width;
-  for (int64_t bag = 0; bag < op.bags; ++bag) {
-    const float* scores = op.scores.as<float>() + bag * op.rows * branches;
-    const float* values = op.values.as<float>() + bag * op.rows * op.width;
+  for (int64_t bag = 0; bag < op.bags.count; ++bag) {
+    const int64_t rows = op.bags.size(bag);
+    const float* scores = op.scores.as<float>() + op.bags.first(bag) * branches;
+    const float* values = op.values.as<float>() + op.bags.first(bag) * op.width;
     auto* norms = op.sums.as<math::PoolSums<float>>() + bag * branches;
     for (int64_t k = 0; k < branches; ++k) {
       float top = scores[k];
-      for (int64_t i = 0; i < op.rows; ++i) top = math::max(top, scores[i * branches + k]);
+      for (int64_t i = 0; i < rows; ++i) top = math::max(top, scores[i * branches + k]);
       norms[k].shift = top;
     }
-    const float* totals = sum_over_rows(op.rows, outputs + 2 * branches, [&](int64_t first, int64_t end, float* sums) {
+    const float* totals = sum_over_rows(rows, outputs + 2 * branches, [&](int64_t first, int64_t end, float* sums) {
       for (int64_t i = first; i < end; ++i) {
         for (int64_t k = 0; k < branches; ++k) {
           const float term = norms[k].term(op.pooling, scores[i * branches + k]);
@@ -78,7 +79,8 @@ void execute(const op::AttentionPool& op) {
     float* pooled = op.pooled.as<float>() + bag * outputs;
     std::fill_n(pooled, outputs, 0.0F);
     for (int64_t k = 0; k < branches; ++k) {
-      norms[k].total = totals[outputs + 2 * k], norms[k].magnitude = totals[outputs + 2 * k + 1];
+      norms[k].total = totals[outputs + 2 * k];
+      norms[k].magnitude = totals[outputs + 2 * k + 1];
       add_scaled(1 / norms[k].divisor(), totals + k * op.width, pooled + k * op.width, op.width);
     }
   }
@@ -87,24 +89,29 @@ void execute(const op::AttentionPool& op) {
 void execute(const op::AttentionPoolGrad& op) {
   const op::AttentionPool& f = op.forward;
   const float* gradients = op.pooled_gradient.as<float>();
-  float* pooled_dots = scratch(Slot::kPartials, f.bags * f.branches);
-  for (int64_t out = 0; out < f.bags * f.branches; ++out) {
+  float* pooled_dots = scratch(Slot::kPartials, f.bags.count * f.branches);
+  for (int64_t out = 0; out < f.bags.count * f.branches; ++out) {
     pooled_dots[out] = dot(gradients + out * f.width, f.pooled.as<float>() + out * f.width, f.width);
   }
-  parallel_ranges(f.bags * f.rows, 2 * f.width, [&](int64_t first, int64_t end) {
+  parallel_ranges(f.bags.total_rows, 2 * f.width, [&](int64_t first, int64_t end) {
     const int64_t width = f.width;
+    int64_t bag = 0;
     for (int64_t i = first; i < end; ++i) {
+      while (i >= f.bags.first(bag + 1)) ++bag;
       float* value_gradient = op.value_gradient.as<float>() + i * width;
       for (int64_t k = 0; k < f.branches; ++k) {
-        const int64_t out = i / f.rows * f.branches + k;
+        const int64_t out = bag * f.branches + k;
         const auto& norm = f.sums.as<math::PoolSums<float>>()[out];
         const float score = f.scores.as<float>()[i * f.branches + k], weight = norm.weight(f.pooling, score);
         const float* gradient = gradients + out * width;
         const float own = dot(gradient, f.values.as<float>() + i * width, width);
         op.score_gradient.as<float>()[i * f.branches + k] =
             norm.score_gradient(f.pooling, score, own, pooled_dots[out]);
-        for (int64_t j = 0; k == 0 && j < width; ++j) value_gradient[j] = weight * gradient[j];
-        if (k > 0) add_scaled(weight, gradient, value_gradient, width);
+        if (k == 0) {
+          for (int64_t j = 0; j < width; ++j) value_gradient[j] = weight * gradient[j];
+        } else {
+          add_scaled(weight, gradient, value_gradient, width);
+        }
       }
     }
   });

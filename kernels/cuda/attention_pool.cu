@@ -10,24 +10,28 @@ namespace {
 using Sums = math::PoolSums<float>;
 
 constexpr float kLeastShift = -FLT_MAX;  // Finite, so that a run whose scores are all masked with −∞ sums to zero.
+constexpr int64_t kLeastRun = 16;        // Rows. A shorter run is not worth its partial sums.
+constexpr int64_t kMostFinishRows = 1024;  // Of blocks, which loop over any further outputs.
 constexpr int kPoolWaves = 2;
 template <class T>
 constexpr int kPoolGradWaves = sizeof(T) == 2 ? 3 : 2;
 
 // blockIdx.x counts runs, bag after bag. Partials are [bag, branch, run, width], and their sums [bag, branch, run].
+// Every bag has as many runs as the longest. Those past its end sum to zero.
 template <class T, int N, int K>
 __global__ void __launch_bounds__(kThreads, kPoolWaves)
     pool_runs_kernel(op::AttentionPool op, int first, ColumnSplit split, float* partials, Sums* partial_sums) {
   const Warp warp;
   const int64_t bag = blockIdx.x / split.runs, column = split.column<N>();
   const int run = blockIdx.x % split.runs, branches = op.branches;
-  const float* scores = typed<float>(op.scores) + bag * op.rows * branches + first;
+  const int64_t bag_start = op.bags.first(bag);
+  const float* scores = typed<float>(op.scores) + bag_start * branches + first;
   const auto scores_of = [&](int64_t row) {
     Pack<K> pack;
     for (int k = 0; k < K; ++k) pack[k] = scores[row * branches + k];
     return pack;
   };
-  const int64_t start = run * split.run, end = split.end_row(run);
+  const int64_t start = run * split.run, end = math::min(start + split.run, op.bags.size(bag));
   // Each warp finds the maximum by itself, which is cheaper than a barrier. The scores are in cache from then on.
   Sums sums[K];
   for (Sums& branch : sums) branch = {kLeastShift, 0, 0};
@@ -37,7 +41,7 @@ __global__ void __launch_bounds__(kThreads, kPoolWaves)
   for (Sums& branch : sums) branch.shift = warp.max(branch.shift);
 
   Pack<N> pooled[K] = {};
-  const T* values = typed<T>(op.values) + bag * op.rows * op.width + column;
+  const T* values = typed<T>(op.values) + bag_start * op.width + column;
   each_fetched<20 / sizeof(T)>(
       column < op.width ? split.first_row(run) : end, end, split.row_step(),
       [&](int64_t row) { return std::pair(Stored<T, N>::load(values + row * op.width), scores_of(row)); },
@@ -64,7 +68,7 @@ __global__ void __launch_bounds__(kThreads, kPoolWaves)
 __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* partials, const Sums* partial_sums) {
   const Block block;
   const int64_t column = math::min(finish_column(), op.width - 1);
-  for (int64_t output = blockIdx.y; output < op.bags * op.branches; output += gridDim.y) {
+  for (int64_t output = blockIdx.y; output < op.bags.count * op.branches; output += gridDim.y) {
     Sums sums = {kLeastShift, 0, 0};
     float total = 0;
     const auto shift_to = [&](float shift) {
@@ -80,7 +84,8 @@ __global__ void pool_finish_kernel(op::AttentionPool op, int runs, const float* 
         [&](int64_t /*run*/, const std::pair<Sums, float>& part) {
           shift_to(fmaxf(sums.shift, part.first.shift));
           const float factor = sums.rescale(op.pooling, part.first.shift);
-          sums.total += part.first.total * factor, sums.magnitude += part.first.magnitude * factor;
+          sums.total += part.first.total * factor;
+          sums.magnitude += part.first.magnitude * factor;
           total += part.second * factor;
         });
     shift_to(block.max(sums.shift));
@@ -108,10 +113,11 @@ __global__ void __launch_bounds__(kThreads, kPoolGradWaves<T>)
   const Sums sums = typed<Sums>(f.sums)[output + lane % K];
 
   constexpr int kBlockRows = kThreads / kWarp * kGradRows;
-  for (int64_t i = blockIdx.x % blocks_a_bag * kBlockRows + threadIdx.x / kWarp * kGradRows; i < f.rows;
-       i += blocks_a_bag * kBlockRows) {
-    const int rows = math::min<int64_t>(f.rows - i, kGradRows);
-    const int64_t row = bag * f.rows + i, score_at = (row + lane / K) * branches + first + lane % K;
+  const int end = f.bags.first(bag + 1);
+  for (int64_t row = f.bags.first(bag) + blockIdx.x % blocks_a_bag * kBlockRows + threadIdx.x / kWarp * kGradRows;
+       row < end; row += blocks_a_bag * kBlockRows) {
+    const int rows = math::min<int64_t>(end - row, kGradRows);
+    const int64_t score_at = (row + lane / K) * branches + first + lane % K;
     const float score = lane < rows * K ? typed<float>(f.scores)[score_at] : sums.shift;
     const float weight = sums.weight(f.pooling, score);
     float weights[kGradRows][K], own[kGradRows][K] = {}, pooled_dots[K] = {};
@@ -155,17 +161,18 @@ __global__ void __launch_bounds__(kThreads, kPoolGradWaves<T>)
 
 void execute(const op::AttentionPool& op, const Context& context) {
   with_packs(op.values.type, {op.width}, {op.values}, [&]<class T, int N>() {
-    const int64_t most =
-        std::min(math::ceil_div(kPoolWaves * context.processors, op.bags), math::ceil_div(op.rows, 16));
-    const ColumnSplit split(op.rows, op.width, N, most);
-    const int64_t slots = op.bags * op.branches * split.runs;
-    float* partials = context.scratch(slots * (op.width + 3));
+    const math::BagRows& bags = op.bags;
+    // The longest bag gets the share of the GPU that it has of the rows.
+    const int64_t share = math::ceil_div(kPoolWaves * context.processors * bags.longest, bags.total_rows);
+    const ColumnSplit split(bags.longest, op.width, N, std::min(share, math::ceil_div(bags.longest, kLeastRun)));
+    const int64_t outputs = bags.count * op.branches, slots = outputs * split.runs;
+    float* partials = context.scratch(slots * (op.width + sizeof(Sums) / sizeof(float)));
     auto* sums = reinterpret_cast<Sums*>(partials + slots * op.width);
     with_branch_groups(op.branches, [&]<int K>(int first) {
-      launch(pool_runs_kernel<T, N, K>, dim3(op.bags * split.runs, split.groups), kThreads,
+      launch(pool_runs_kernel<T, N, K>, dim3(bags.count * split.runs, split.groups), kThreads,
              ColumnSplit::shared_bytes(N), context, op, first, split, partials, sums);
     });
-    launch(pool_finish_kernel, dim3(finish_blocks(op.width), std::min<int64_t>(op.bags * op.branches, 1024)), kThreads,
+    launch(pool_finish_kernel, dim3(finish_blocks(op.width), std::min(outputs, kMostFinishRows)), kThreads,
            kFinishShared, context, op, split.runs, partials, sums);
   });
 }
@@ -174,9 +181,10 @@ void execute(const op::AttentionPoolGrad& op, const Context& context) {
   const op::AttentionPool& f = op.forward;
   with_packs(
       f.values.type, {f.width}, {f.values, f.pooled, op.pooled_gradient, op.value_gradient}, [&]<class T, int N>() {
-        const int blocks_a_bag = blocks_for(math::ceil_div(f.rows, kGradRows) * kWarp, context, kPoolGradWaves<T>);
+        const int blocks_a_bag =
+            blocks_for(math::ceil_div(f.bags.longest, kGradRows) * kWarp, context, kPoolGradWaves<T>);
         with_branch_groups(f.branches, [&]<int K>(int first) {
-          launch(pool_grad_kernel<T, N, K>, f.bags * blocks_a_bag, kThreads, 0, context, op, first, blocks_a_bag);
+          launch(pool_grad_kernel<T, N, K>, f.bags.count * blocks_a_bag, kThreads, 0, context, op, first, blocks_a_bag);
         });
       });
 }

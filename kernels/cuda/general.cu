@@ -10,6 +10,7 @@ __global__ void fill_kernel(T* out, int64_t count, float value) {
   for (int64_t i = grid_thread() * N; i < count; i += grid_threads() * N) pack.store(out + i);
 }
 
+// int32 is moved as float, whose bits a load and a store leave alone.
 template <class In, class Out, int N>
 __global__ void copy_kernel(op::Copy op) {
   for (int64_t i = grid_thread() * N; i < op.rows * op.columns; i += grid_threads() * N) {

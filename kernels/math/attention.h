@@ -21,6 +21,15 @@ MILGRAD_FORMULA Gate<T> gate(T a, T b) {
   return {t * s, (1 - t * t) * s, t * s * (1 - s)};
 }
 
+// Where each bag lies among rows that are packed bag after bag.
+struct BagRows {
+  int64_t count, total_rows, longest;
+  const int32_t* starts = nullptr;  // On the device, with `total_rows` last. Bags of one size need none.
+
+  MILGRAD_FORMULA int64_t first(int64_t bag) const { return starts != nullptr ? starts[bag] : bag * longest; }
+  MILGRAD_FORMULA int64_t size(int64_t bag) const { return first(bag + 1) - first(bag); }
+};
+
 // How scores become weights: exp(s) / Σ exp(s), or s / Σ s.
 enum class Pooling { kSoftmax, kLinear };
 

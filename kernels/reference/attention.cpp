@@ -38,16 +38,16 @@ void Loops::execute(const op::GatedAttentionGrad& op) {
 }
 
 void Loops::execute(const op::AttentionPool& op) {
-  for (int64_t out = 0; out < op.bags * op.branches; ++out) {
-    const int64_t first = out / op.branches * op.rows;
+  for (int64_t out = 0; out < op.bags.count * op.branches; ++out) {
+    const int64_t first = op.bags.first(out / op.branches), rows = op.bags.size(out / op.branches);
     const auto score = [&](int64_t i) { return at(op.scores, (first + i) * op.branches + out % op.branches); };
     math::PoolSums<double> sums{score(0), 0, 0};
-    for (int64_t i = 0; i < op.rows; ++i) sums.shift = std::max(sums.shift, score(i));
-    for (int64_t i = 0; i < op.rows; ++i) sums.add(sums.term(op.pooling, score(i)));
+    for (int64_t i = 0; i < rows; ++i) sums.shift = std::max(sums.shift, score(i));
+    for (int64_t i = 0; i < rows; ++i) sums.add(sums.term(op.pooling, score(i)));
     op.sums.as<math::PoolSums<double>>()[out] = sums;
     double* pooled = &at(op.pooled, out * op.width);
     std::fill_n(pooled, op.width, 0);
-    for (int64_t i = 0; i < op.rows; ++i) {
+    for (int64_t i = 0; i < rows; ++i) {
       const double weight = sums.weight(op.pooling, score(i));
       for (int64_t j = 0; j < op.width; ++j) pooled[j] += weight * at(op.values, (first + i) * op.width + j);
     }
@@ -56,11 +56,11 @@ void Loops::execute(const op::AttentionPool& op) {
 
 void Loops::execute(const op::AttentionPoolGrad& op) {
   const op::AttentionPool& f = op.forward;
-  std::fill_n(op.value_gradient.as<double>(), f.bags * f.rows * f.width, 0);
-  for (int64_t i = 0; i < f.bags * f.rows; ++i) {
-    for (int64_t k = 0; k < f.branches; ++k) {
-      const int64_t out = i / f.rows * f.branches + k;
-      const auto& sums = f.sums.as<math::PoolSums<double>>()[out];
+  std::fill_n(op.value_gradient.as<double>(), f.bags.total_rows * f.width, 0);
+  for (int64_t out = 0; out < f.bags.count * f.branches; ++out) {
+    const int64_t bag = out / f.branches, k = out % f.branches;
+    const auto& sums = f.sums.as<math::PoolSums<double>>()[out];
+    for (int64_t i = f.bags.first(bag); i < f.bags.first(bag + 1); ++i) {
       const double score = at(f.scores, i * f.branches + k);
       const double weight = sums.weight(f.pooling, score);
       double own = 0, pooled = 0;

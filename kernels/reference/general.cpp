@@ -8,6 +8,10 @@ void Loops::execute(const op::Fill& op) { std::fill_n(op.out.as<double>(), op.co
 
 void Loops::execute(const op::Copy& op) {
   for (int64_t i = 0; i < op.rows; ++i) {
+    if (op.in.type == DType::kI32) {
+      std::copy_n(op.in.as<int32_t>() + i * op.in_stride, op.columns, op.out.as<int32_t>() + i * op.out_stride);
+      continue;
+    }
     for (int64_t j = 0; j < op.columns; ++j) {
       double& out = at(op.out, i * op.out_stride + j);
       out = (op.accumulate ? out : 0) + at(op.in, i * op.in_stride + j);

@@ -12,6 +12,10 @@ namespace {
 using testing::DoubleNear;
 using testing::ElementsAre;
 
+auto Near(const std::vector<double>& expected, double tolerance = 1e-12) {
+  return testing::Pointwise(DoubleNear(tolerance), expected);
+}
+
 class Values : public testing::Test {
  protected:
   Tensor of(const Shape& shape, const std::vector<double>& values) { return tensor_of(device, shape, values); }
@@ -58,6 +62,20 @@ TEST_F(Values, NtXentInBothForms) {
   EXPECT_THAT(bags.values(), ElementsAre(1, 0.75, -0.5, 1));
   EXPECT_NEAR(nt_xent_bags(tiles, bags, 0.5).item(), -1.652734, 1e-6);
   EXPECT_NEAR(nt_xent_pairs(tiles, gather(bags, indices_of(device, {0, 0, 1, 1})), 0.5).item(), 1.362394, 1e-6);
+}
+
+TEST_F(Values, PackedBagsDoNotMix) {
+  const Segments segments(device, std::vector<int64_t>{2, 1, 3});
+  const Tensor scores = log(of({6, 1}, {1, 3, 50, 1, 2, 5})), values = of({6, 1}, {4, 8, -1, 8, 16, 24});
+  EXPECT_THAT(attention_pool(scores, values, segments).values(), Near({7, -1, 20}));
+  EXPECT_THAT(mean_pool_bags(values, segments).values(), Near({6, -1, 16}));
+  EXPECT_THAT(exp(log_softmax(scores, segments)).values(), Near({0.25, 0.75, 1, 0.125, 0.25, 0.625}));
+}
+
+TEST_F(Values, ConcatAndSliceKeepIndices) {
+  const Tensor labels = concat({indices_of(device, {7, -1}), indices_of(device, {3})}, 0);
+  EXPECT_EQ(labels.type(), DType::kI32);
+  EXPECT_THAT(slice(labels, 0, 1, 2).values(), ElementsAre(-1, 3));
 }
 
 TEST_F(Values, LinearPoolingBoundsScoresThatCancel) {
