@@ -1,9 +1,36 @@
-# What is installed besides the libraries and headers, which install themselves in milgrad_export(). The component
-# `runtime` is all that the program and the C interface need.
+# What is installed besides the libraries, which install themselves in milgrad_export(). The component `runtime` is all
+# that the program and the C interface need.
 include(CMakePackageConfigHelpers)
+
+# The public headers are these, and all that they include.
+set(headers kernels/error.h)
+foreach(name function_check fused_ops gradcheck layers matchers noise optimizer profiler replay transformer_ops)
+  list(APPEND headers engine/${name}.h)
+endforeach()
+if(MILGRAD_TOOLS)
+  list(APPEND headers tools/milgrad.h)
+endif()
+set(seen "")
+while(headers)
+  list(POP_FRONT headers header)
+  if(header IN_LIST seen)
+    continue()
+  endif()
+  list(APPEND seen ${header})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} includes REGEX "^#include \"milgrad/")
+  list(TRANSFORM includes REPLACE ".*\"milgrad/(.*)\".*" "\\1")
+  list(APPEND headers ${includes})
+  get_filename_component(folder ${header} DIRECTORY)
+  if(header STREQUAL tools/milgrad.h)
+    set(folder "")
+  endif()
+  install(FILES ${header} DESTINATION include/milgrad/${folder} COMPONENT development)
+endwhile()
 
 set(parts engine)
 if(MILGRAD_TOOLS)
+  install(FILES tools/capi/milgrad.h DESTINATION include/milgrad/tools/capi COMPONENT runtime)
   list(APPEND parts tools c)
   install(TARGETS milgrad RUNTIME DESTINATION bin COMPONENT runtime)
 endif()

@@ -16,7 +16,7 @@ function(milgrad_expose_headers target scope)
   target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
 endfunction()
 
-# Installs milgrad_NAME and the folder's headers as milgrad::NAME, in one of the package's parts: engine, tools or c.
+# Installs milgrad_NAME as milgrad::NAME, in one of the package's parts: engine, tools or c.
 function(milgrad_export name part)
   add_library(milgrad::${name} ALIAS milgrad_${name})
   set_target_properties(milgrad_${name} PROPERTIES EXPORT_NAME ${name})
@@ -25,9 +25,6 @@ function(milgrad_export name part)
     set(component runtime)
   endif()
   install(TARGETS milgrad_${name} EXPORT ${part} DESTINATION lib COMPONENT ${component} INCLUDES DESTINATION include)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  install(DIRECTORY ./ DESTINATION include/milgrad/${folder} COMPONENT ${component}
-          FILES_MATCHING PATTERN *.h PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE PATTERN reference EXCLUDE)
 endfunction()
 
 # milgrad_library(NAME [PUBLIC libs...] [PRIVATE libs...] [FOLDERS subfolders...]) builds milgrad_NAME from the .cpp

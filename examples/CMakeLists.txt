@@ -5,11 +5,10 @@ project(milgrad_examples LANGUAGES C CXX)
 
 find_package(milgrad 0.1 REQUIRED)
 
-add_executable(focal_loss focal_loss.cpp)
-target_link_libraries(focal_loss PRIVATE milgrad::milgrad)
-
-add_executable(top_k_head top_k_head.cpp)
-target_link_libraries(top_k_head PRIVATE milgrad::milgrad)
+foreach(example contrastive_loss focal_loss top_k_head)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE milgrad::milgrad)
+endforeach()
 
 add_executable(predict predict.c)
 target_link_libraries(predict PRIVATE milgrad::c)

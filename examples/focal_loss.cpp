@@ -3,8 +3,7 @@
 //   focal_loss FEATURES LABELS RUN
 #include <iostream>
 
-#include "milgrad/engine/function_check.h"
-#include "milgrad/tools/pipeline/clam_run.h"
+#include "milgrad/milgrad.h"
 
 using namespace milgrad;
 

@@ -1,27 +1,54 @@
 #include "milgrad/models/model_cases.h"
 
+#include <algorithm>
+
 #include "milgrad/models/end_to_end/tile_net.h"
+#include "milgrad/models/heads/clam_losses.h"
+#include "milgrad/models/registry.h"
+#include "milgrad/models/training/head_training.h"
 
 namespace milgrad {
 namespace {
 
-using ClamLoss = std::function<Tensor(const ClamLosses&, const ClamOutput& first, const ClamOutput& second,
+// Bags of normal noise, whose classes take turns. Each further column holds 1, 2, 3...
+std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<int64_t>& sizes,
+                                       const HeadConfig& config, const std::vector<std::string>& columns = {}) {
+  std::vector<Bag> bags;
+  for (const int64_t tiles : sizes) {
+    Bag bag{.label = static_cast<int32_t>(std::ssize(bags) % config.outputs), .tiles = tiles};
+    for (const std::string& column : columns) bag.numbers[column] = static_cast<double>(bags.size() + 1);
+    bags.push_back(bag);
+  }
+  const auto read = [](int bag, std::span<float> features) {
+    Random random(bag + 1);
+    // Eighths, which every storage type holds exactly.
+    for (float& value : features) value = std::round(8 * random.normal()) / 8;
+  };
+  return std::make_shared<BagStore>(device, bags, config.inputs, read, INT64_MAX);
+}
+
+Recipe narrow_clam(const std::string& name, int64_t width) {
+  Recipe recipe = recipe_named(name);
+  recipe.head_options["hidden-units"] = 4.0 * width;
+  recipe.head_options["attention-units"] = 2.0 * width;
+  return recipe;
+}
+
+using ClamLoss = std::function<Tensor(const ClamLosses&, const HeadOutput& first, const HeadOutput& second,
                                       const TileTruth&, Noise&)>;
 
-ModelCase clam_case(const char* name, int64_t width, int64_t classes, bool multi_branch, const ClamLoss& loss) {
+ModelCase clam_case(const char* name, int64_t width, int64_t classes, const ClamLoss& loss) {
   return {name, [=](const Device& device) {
-            const auto model =
-                std::make_shared<Clam>(device, ClamConfig{4 * width, classes, multi_branch, 4 * width, 2 * width}, 1);
-            const ClamLosses losses(*model, {.ranked = 3, .sampled = 4, .subtyping = classes > 2});
-            const auto bags =
-                OpCase{.inputs = {{{37, 4 * width}, CaseInput::kWide}, {{9, 4 * width}, CaseInput::kWide}},
-                       .differentiable = false}
-                    .make_inputs(device);
+            const HeadConfig config = narrow_clam(name, width).head_config(4 * width, classes);
+            const auto network = std::make_shared<Network>(device, config, 1);
+            const ClamLosses losses(*network, {.ranked = 3, .sampled = 4, .subtyping = classes > 2});
+            const auto bags = made_up_bags(device, {37, 9}, config);
             const TileTruth truth = TileTruth::of(device, {1, 37, {2, 3, 5, 7, 11, 13}});
-            return ModelCase::Instance{model->parameters().trained(), [=] {
+            return ModelCase::Instance{network->parameters().trained(), [=] {
                                          Noise noise(1);
-                                         const ClamOutput first = model->forward(bags[0], noise);
-                                         return loss(losses, first, model->forward(bags[1], noise), truth, noise);
+                                         const HeadOutput first = network->forward(bags->features(0), noise);
+                                         const HeadOutput second = network->forward(bags->features(1), noise);
+                                         return loss(losses, first, second, truth, noise);
                                        }};
           }};
 }
@@ -29,7 +56,9 @@ ModelCase clam_case(const char* name, int64_t width, int64_t classes, bool multi
 ModelCase tile_net_case(const char* name, int64_t width, TileNetConfig config, Contrast contrast,
                         int64_t chunk = INT64_MAX) {
   config.backbone.width = width;
-  config.cells = 2, config.feature = 8 * width, config.hidden = 4 * width;
+  config.cells = 2;
+  config.feature = 8 * width;
+  config.hidden = 4 * width;
   return {name, [=](const Device& device) {
             // Biases of zero would put whole dead channels exactly on a ReLU's kink.
             const Parameters::Source raised_biases = [](const std::string& parameter, const Shape& shape) {
@@ -73,22 +102,48 @@ Agreement compare(const ModelCase& model, const Device& device) {
   return value.passed() ? gradient : value;
 }
 
+ModelCase recipe_case(const Recipe& recipe, int64_t inputs, int64_t classes, int bag_count) {
+  return {recipe.name, [=](const Device& device) {
+            const HeadConfig config = recipe.head_config(inputs, classes);
+            const auto network = std::make_shared<Network>(device, config, 1);
+            std::vector<int> members(bag_count);
+            std::vector<int64_t> sizes(bag_count);
+            for (int bag = 0; bag < bag_count; ++bag) {
+              members[bag] = bag;
+              sizes[bag] = 37 - 7 * (bag % 5);
+            }
+            const auto bags = made_up_bags(device, sizes, config, recipe.columns);
+            const BatchMaker make_batch(*bags);
+            return ModelCase::Instance{
+                network->parameters().trained(), [=] {
+                  std::vector<Tensor> features(members.size());
+                  std::ranges::transform(members, features.begin(), [&](int bag) { return bags->features(bag); });
+                  const Batch batch = make_batch(members, features);
+                  Noise noise(1);
+                  const Training training{recipe, *network, target_named(ClassTarget::kName), *bags};
+                  return recipe_loss(training, batch, network->forward(batch.features, batch.bags, noise));
+                }};
+          }};
+}
+
 std::vector<ModelCase> model_cases(int64_t width) {
   using Losses = const ClamLosses&;
-  using Slide = const ClamOutput&;
+  using Slide = const HeadOutput&;
   using Truth = const TileTruth&;
   const ClamLoss clam = [](Losses losses, Slide slide, Slide, Truth, Noise&) { return losses.clam(slide, 1); };
-  return {
-      clam_case("abmil", width, 2, false,
-                [](Losses losses, Slide slide, Slide, Truth, Noise&) { return losses.abmil(slide, 1); }),
-      clam_case("clam-sb", width, 2, false, clam),
-      clam_case("clam-mb", width, 3, true, clam),
-      clam_case("clam-mixed", width, 2, true,
+  Recipe batched = narrow_clam("clam-mb", width);
+  batched.name = "clam-mb-batch";
+  std::vector<ModelCase> cases = {
+      recipe_case(narrow_clam("abmil", width), 4 * width, /*classes=*/2, /*bag_count=*/1),
+      clam_case("clam-sb", width, 2, clam),
+      clam_case("clam-mb", width, 3, clam),
+      recipe_case(batched, 4 * width, /*classes=*/3, /*bag_count=*/3),
+      clam_case("clam-mixed", width, 2,
                 [](Losses losses, Slide tumor, Slide normal, Truth truth, Noise& noise) {
                   const Tensor annotated = losses.mixed(tumor, 1, truth, 0.5, noise);
                   return annotated + losses.mixed(tumor, 1, {}, 0.7, noise) + losses.mixed(normal, 0, {}, 0.7, noise);
                 }),
-      clam_case("ms-clam", width, 2, false,
+      clam_case("ms-clam", width, 2,
                 [](Losses losses, Slide tumor, Slide normal, Truth truth, Noise& noise) {
                   const Tensor annotated = losses.ms_clam(tumor, truth, normal, noise);
                   return annotated + losses.ms_clam(tumor, {}, normal, noise);
@@ -99,6 +154,12 @@ std::vector<ModelCase> model_cases(int64_t width) {
       tile_net_case("tile-baseline-vgg19", width, {.attention = false}, Contrast::kNone),
       tile_net_case("tile-baseline-resnet18", width, {.backbone = {"resnet18"}, .attention = false}, Contrast::kNone),
   };
+  constexpr int kMostBags = 6;
+  for (const Recipe& recipe : recipes()) {
+    if (!is_built_in(recipe))
+      cases.push_back(recipe_case(recipe, 4 * width, /*classes=*/2, std::min(recipe.batch, kMostBags)));
+  }
+  return cases;
 }
 
 }  // namespace milgrad

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "milgrad/engine/op_cases.h"
+#include "milgrad/models/training/recipe.h"
 
 namespace milgrad {
 
@@ -15,7 +16,11 @@ struct ModelCase {
   std::function<Instance(const Device&)> make;
 };
 
-// `width` scales the layers. Gradient checks take 2; from 16 on, the fast paths of every back end are used.
+// A recipe's head and loss, on one batch of made-up bags of unequal sizes.
+ModelCase recipe_case(const Recipe& recipe, int64_t inputs, int64_t classes, int bag_count);
+
+// The built-in models, and every recipe that a user has registered. `width` scales the layers. Gradient checks take 2;
+// from 16 on, the fast paths of every back end are used.
 std::vector<ModelCase> model_cases(int64_t width);
 
 std::vector<double> whole_gradient(const std::vector<NamedTensor>& parameters);

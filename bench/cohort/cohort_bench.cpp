@@ -3,6 +3,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/features/feature_file.h"
 #include "milgrad/tools/metrics/metrics.h"

@@ -7,7 +7,8 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/encoders/encoder.h"
 #include "milgrad/models/end_to_end/tile_net.h"
-#include "milgrad/models/heads/clam_recipes.h"
+#include "milgrad/models/heads/clam_losses.h"
+#include "milgrad/models/registry.h"
 #include "milgrad/tools/slide/tissue.h"
 #include "milgrad/weights/load.h"
 
@@ -28,7 +29,7 @@ Tensor random_input(const Device& device, const CaseInput& input) {
 Workload clam_step(int64_t tiles, int64_t width, bool mixed) {
   return {fmt::format("{}_step/tiles:{}/width:{}", mixed ? "mixed" : "clam", tiles, width), static_cast<double>(tiles),
           [=](const Device& device) {
-            const auto model = std::make_shared<Clam>(device, ClamConfig{width, 2, true}, 1);
+            const auto model = std::make_shared<Network>(device, recipe_named("clam-mb").head_config(width, 2), 1);
             const Optimizer optimizer(model->parameters(), FitOptions().rule);
             const ClamLosses losses(*model, {});
             const Tensor features = random_input(device, {{tiles, width}, CaseInput::kWide});
@@ -37,7 +38,7 @@ Workload clam_step(int64_t tiles, int64_t width, bool mixed) {
             const TileTruth truth = TileTruth::of(device, bag);
             return replayed(device, [=] {
               Noise noise(1, optimizer.clock());
-              const ClamOutput slide = model->forward(features, noise);
+              const HeadOutput slide = model->forward(features, noise);
               backward(mixed ? losses.mixed(slide, 1, truth, 0.5, noise) : losses.clam(slide, 1));
               optimizer.step();
             });

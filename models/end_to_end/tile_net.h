@@ -2,7 +2,7 @@
 
 #include "milgrad/engine/noise.h"
 #include "milgrad/models/encoders/backbone.h"
-#include "milgrad/models/heads/clam_losses.h"
+#include "milgrad/models/targets/classes.h"
 
 namespace milgrad {
 

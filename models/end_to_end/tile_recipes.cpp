@@ -1,9 +1,21 @@
 #include "milgrad/models/end_to_end/tile_recipes.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "milgrad/kernels/error.h"
+
 namespace milgrad {
+
+TileRecipe tile_recipe_named(const std::string& name) {
+  for (size_t i = 0; i < kTileRecipeNames.size(); ++i) {
+    if (name == kTileRecipeNames[i]) return static_cast<TileRecipe>(i);
+  }
+  fail<UsageError>("from tiles or slides, --recipe must be one of {}, not '{}'", fmt::join(kTileRecipeNames, ", "),
+                   name);
+}
 
 TileTraining TileTraining::of(TileRecipe recipe, const std::string& backbone, bool as_published) {
   TileTraining training{.net = {.backbone = {backbone}}};

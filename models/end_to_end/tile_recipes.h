@@ -9,6 +9,10 @@ namespace milgrad {
 
 enum class TileRecipe { kAttentionContrastive, kAttention, kTileBaseline };
 
+// Throws a UsageError that lists the names, if there is none.
+TileRecipe tile_recipe_named(const std::string& name);
+inline constexpr std::array kTileRecipeNames{"attention-contrastive", "attention", "tile-baseline"};  // In that order.
+
 // Every setting of end-to-end training.
 struct TileTraining {
   TileNetConfig net;

@@ -13,7 +13,7 @@ namespace {
 constexpr int kScoredTogether = 32;
 
 // `tiles` holds the features and scores of all of a patient's tiles.
-PatientScore score_patient(const TileNet& net, const TileNetOutput& tiles, int64_t bag_size) {
+Scores score_patient(const TileNet& net, const TileNetOutput& tiles, int64_t bag_size) {
   Noise none;
   const auto probabilities = [&](const TileNetOutput& rows, int64_t bags) {
     std::vector<float> values = exp(log_softmax(net.classify(rows, bags, none).logits, 1)).floats();
@@ -21,8 +21,8 @@ PatientScore score_patient(const TileNet& net, const TileNetOutput& tiles, int64
     return values;
   };
   const int64_t count = tiles.features.dim(0), classes = net.config().classes;
-  PatientScore score{.tile_probabilities = probabilities(tiles, count)};
-  std::vector<float> of_bags = score.tile_probabilities;
+  Scores score{.tiles = count, .tile_probability = probabilities(tiles, count)};
+  std::vector<float> of_bags = score.tile_probability;
   if (tiles.scores) {
     std::vector<int32_t> order(count);
     std::iota(order.begin(), order.end(), 0);
@@ -31,7 +31,7 @@ PatientScore score_patient(const TileNet& net, const TileNetOutput& tiles, int64
     order.resize(std::min(count, bags * bag_size));
     const Tensor rows = Tensor::from_indices(tiles.scores.device(), order);
     of_bags = probabilities({.features = gather(tiles.features, rows), .scores = gather(tiles.scores, rows)}, bags);
-    score.attention = tiles.scores.floats();
+    for (const float value : tiles.scores.floats()) score.attention.insert(score.attention.end(), classes, value);
   }
   // a/Σa is the same for −a, so training may end with either sign.
   if (net.config().pooling == Pooling::kLinear && std::reduce(score.attention.begin(), score.attention.end()) < 0) {
@@ -40,11 +40,11 @@ PatientScore score_patient(const TileNet& net, const TileNetOutput& tiles, int64
   for (int64_t c = 0; c < classes; ++c) {
     std::vector<double> column;
     for (size_t i = c; i < of_bags.size(); i += classes) column.push_back(of_bags[i]);
-    score.probabilities.push_back(median(column));
+    score.predictions.push_back(median(column));
   }
   // The medians of more than two classes need not add up to one.
-  const double total = std::reduce(score.probabilities.begin(), score.probabilities.end());
-  for (double& probability : score.probabilities) probability /= total;
+  const double total = std::reduce(score.predictions.begin(), score.predictions.end());
+  for (double& probability : score.predictions) probability /= total;
   return score;
 }
 
@@ -55,9 +55,9 @@ double median(std::vector<double> values) {
   return (values.at((values.size() - 1) / 2) + values[values.size() / 2]) / 2;
 }
 
-std::vector<PatientScore> score_patients(const TileNet& net, const TileSource& source,
-                                         const std::vector<TilePatient>& patients, int bag_size,
-                                         const TileProgress& progress) {
+std::vector<Scores> score_patients(const TileNet& net, const TileSource& source,
+                                   const std::vector<TilePatient>& patients, int bag_size,
+                                   const TileProgress& progress) {
   const profiler::Span stage("score");
   const GradMode off(false);
   const Device& device = net.parameters().device();
@@ -74,7 +74,7 @@ std::vector<PatientScore> score_patients(const TileNet& net, const TileSource& s
     }
   }
   TileFeed feed(device, source, batches);
-  std::vector<PatientScore> scores;
+  std::vector<Scores> scores;
   for (const TilePatient& patient : patients) {
     std::vector<Tensor> features, attention;
     for (int first = 0; first < patient.tiles; first += kScoredTogether) {
@@ -83,7 +83,8 @@ std::vector<PatientScore> score_patients(const TileNet& net, const TileSource& s
       const int64_t rows = std::min(kScoredTogether, patient.tiles - first);
       features.push_back(to_real(slice(part.features, 0, 0, rows)));
       if (part.scores) attention.push_back(slice(part.scores, 0, 0, rows));
-      if (progress) progress(done += rows, total);
+      done += rows;
+      if (progress) progress(done, total);
     }
     const TileNetOutput tiles{.features = concat(features, 0),
                               .scores = attention.empty() ? Tensor() : concat(attention, 0)};

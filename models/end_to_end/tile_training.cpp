@@ -15,18 +15,18 @@ namespace {
 
 // The cross-entropy and average precision of patients' probabilities. Of more than two classes, each counts against
 // the rest.
-std::pair<float, float> validation_figures(const std::vector<PatientScore>& scores,
+std::pair<float, float> validation_figures(const std::vector<Scores>& scores,
                                            const std::vector<TilePatient>& patients) {
-  const int classes = std::ssize(scores.at(0).probabilities), first = classes == 2 ? 1 : 0;
+  const int classes = std::ssize(scores.at(0).predictions), first = classes == 2 ? 1 : 0;
   std::vector<int> labels;
   double loss = 0, precision = 0;
   for (size_t i = 0; i < scores.size(); ++i) {
     labels.push_back(patients[i].label);
-    loss -= std::log(std::max(scores[i].probabilities.at(labels[i]), 1e-30));
+    loss -= std::log(std::max(scores[i].predictions.at(labels[i]), 1e-30));
   }
   for (int c = first; c < classes; ++c) {
     std::vector<double> column(scores.size());
-    for (size_t i = 0; i < scores.size(); ++i) column[i] = scores[i].probabilities[c];
+    for (size_t i = 0; i < scores.size(); ++i) column[i] = scores[i].predictions[c];
     precision += Ranking(column, labels, c).average_precision();
   }
   return {loss / std::ssize(scores), precision / (classes - first)};
@@ -149,11 +149,11 @@ class TileTrainer {
   }
 
   // Each rank scores its turn of the patients, and has zeros for the others until the sum.
-  std::vector<PatientScore> validation_scores() const {
+  std::vector<Scores> validation_scores() const {
     const size_t first = parallel_ ? options_.ranks->rank() : 0, stride = parallel_ ? options_.ranks->size() : 1;
     std::vector<TilePatient> own;
     for (size_t i = first; i < split_.validation.size(); i += stride) own.push_back(split_.validation[i]);
-    std::vector<PatientScore> scores(split_.validation.size(), {std::vector<double>(net_.config().classes)});
+    std::vector<Scores> scores(split_.validation.size(), {std::vector<double>(net_.config().classes)});
     bool scoring = true;  // A failure of the network itself must not replace a checkpoint.
     std::exception_ptr stop;
     const TileProgress progress = [&](int64_t done, int64_t tiles) {
@@ -164,7 +164,7 @@ class TileTrainer {
     on_every_rank([&] {
       try {
         size_t i = first;
-        for (PatientScore& score : score_patients(net_, source_, own, options_.bags.bag_size, progress))
+        for (Scores& score : score_patients(net_, source_, own, options_.bags.bag_size, progress))
           scores[std::exchange(i, i + stride)] = std::move(score);
       } catch (...) {
         if (scoring) throw;
@@ -174,8 +174,8 @@ class TileTrainer {
     saving_on_failure([&] {
       if (stop) std::rethrow_exception(stop);
     });
-    for (PatientScore& score : scores) {
-      if (parallel_) options_.ranks->sum(score.probabilities);
+    for (Scores& score : scores) {
+      if (parallel_) options_.ranks->sum(score.predictions);
     }
     return scores;
   }

@@ -1,100 +1,75 @@
 #include "milgrad/models/heads/clam.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/stored.h"
 
 namespace milgrad {
-namespace {
 
-// On a CPU, a part's activations stay in cache. A GPU wants few launches.
-int64_t part_size(const Device& device) { return device.info().on_host ? 2048 : 16384; }
+Clam::Clam(Parameters& parameters, const HeadConfig& config)
+    : config_(config), multi_branch_(config.option("multi-branch") != 0) {
+  constexpr double kHiddenUnits = 512;
+  constexpr double kAttentionUnits = 256;
+  constexpr double kBigAttentionUnits = 384;
+  const double usual_attention = config.option("big") != 0 ? kBigAttentionUnits : kAttentionUnits;
+  const auto hidden = static_cast<int64_t>(config.option("hidden-units", kHiddenUnits));
+  const auto attention = static_cast<int64_t>(config.option("attention-units", usual_attention));
+  const int64_t outputs = config.outputs;
 
-// A large bag's activations would take as much memory again as its features. Pooling is a weighted mean and the
-// classifier is linear, so the bag's logits are its parts', weighted by each part's share of the attention.
-BagScores score_in_parts(const Clam& model, const Tensor& features) {
-  const int64_t tiles = features.dim(0), classes = model.config().classes, part_tiles = part_size(features.device());
-  BagScores whole{.logits = std::vector<double>(classes)};
-  std::vector<std::vector<double>> part_logits;
-  for (int64_t first = 0; first < tiles; first += part_tiles) {
-    const BagScores part = model.score(slice(features, 0, first, std::min(part_tiles, tiles - first)));
-    part_logits.push_back(part.logits);
-    for (const auto field : {&BagScores::attention, &BagScores::evidence, &BagScores::tile_probability})
-      (whole.*field).insert((whole.*field).end(), (part.*field).begin(), (part.*field).end());
+  embed_ = Linear::xavier(parameters, "embed", config.inputs, hidden);
+  gates_ = Linear::xavier(parameters, "attention.gates", hidden, attention, /*stacked=*/2);
+  score_ = Linear::xavier(parameters, "attention.score", attention, multi_branch_ ? outputs : 1);
+  if (multi_branch_) {
+    classify_ = Linear::xavier(parameters, "classify", hidden, 1, /*stacked=*/outputs);
+  } else {
+    classify_ = Linear::xavier(parameters, "classify", hidden, outputs);
   }
-  for (int64_t c = 0; c < classes; ++c) {
-    double highest = -INFINITY, total = 0;
-    for (int64_t i = 0; i < tiles; ++i) highest = std::max<double>(highest, whole.attention[i * classes + c]);
-    std::vector<double> weights(part_logits.size());
-    for (int64_t i = 0; i < tiles; ++i) weights[i / part_tiles] += std::exp(whole.attention[i * classes + c] - highest);
-    for (const double weight : weights) total += weight;
-    for (int64_t i = 0; i < tiles; ++i) whole.evidence[i * classes + c] *= weights[i / part_tiles] / total;
-    for (size_t part = 0; part < weights.size(); ++part)
-      whole.logits[c] += weights[part] / total * part_logits[part][c];
-  }
-  const std::vector<float> logits(whole.logits.begin(), whole.logits.end());
-  whole.probabilities = exp(log_softmax(Tensor::from(features.device(), {1, classes}, std::span(logits)), 1)).values();
-  return whole;
+  instance_ = Linear::xavier(parameters, "instance", hidden, 2, /*stacked=*/outputs);
 }
 
-}  // namespace
-
-ClamConfig ClamConfig::of(const StateDict& stored, const std::string& prefix) {
+HeadConfig Clam::config_of(const StateDict& stored, const std::string& prefix) {
   const auto shape = [&](const std::string& name) {
     const auto found = stored.tensors.find(prefix + name);
     require(found != stored.tensors.end() && found->second.shape.size() == 2,
             "{}: not a CLAM model: it has no matrix {}", stored.source, prefix + name);
     return found->second.shape;
   };
-  const Shape embed = shape("embed.weight"), score = shape("attention.score.weight");
-  return {embed[1], shape("classify.weight")[0], score[0] > 1, embed[0], score[1]};
+  const Shape embed = shape("embed.weight");
+  const Shape score = shape("attention.score.weight");
+  return {.name = kName,
+          .inputs = embed[1],
+          .outputs = shape("classify.weight")[0],
+          .options = {{"multi-branch", score[0] > 1}, {"hidden-units", embed[0]}, {"attention-units", score[1]}}};
 }
 
-Clam::Clam(const Device& device, const ClamConfig& config, uint64_t seed, Parameters::Source source)
-    : config_(config),
-      parameters_(device, seed, std::move(source)),
-      embed_(Linear::xavier(parameters_, "embed", config.inputs, config.hidden)),
-      gates_(Linear::xavier(parameters_, "attention.gates", config.hidden, config.attention, 2)),
-      score_(
-          Linear::xavier(parameters_, "attention.score", config.attention, config.multi_branch ? config.classes : 1)),
-      classify_(config.multi_branch ? Linear::xavier(parameters_, "classify", config.hidden, 1, config.classes)
-                                    : Linear::xavier(parameters_, "classify", config.hidden, config.classes)),
-      instance_(Linear::xavier(parameters_, "instance", config.hidden, 2, config.classes)) {}
-
-Clam Clam::load(const Device& device, const StateDict& stored, const std::string& prefix) {
-  return {device, ClamConfig::of(stored, prefix), 0, stored_source(stored, prefix)};
-}
-
-ClamOutput Clam::forward(const Tensor& features, Noise& noise) const {
+HeadOutput Clam::forward(const Tensor& features, const Segments& bags, Noise& noise) const {
   const Tensor hidden = embed_(features, Activation::kRelu, noise.dropout(config_.dropout));
   // The paper drops from both gates. Their product survives only if both do, so one mask at the joint rate is the same.
   const double joint_rate = 1 - (1 - config_.dropout) * (1 - config_.dropout);
-  const Tensor scores = gated_attention(gates_(hidden), score_.weight, score_.bias, noise.dropout(joint_rate));
-  return {.logits = classify(attention_pool(scores, hidden)), .scores = scores, .hidden = hidden};
+  const Tensor attention = gated_attention(gates_(hidden), score_.weight, score_.bias, noise.dropout(joint_rate));
+  const Tensor pooled = attention_pool(attention, hidden, bags);
+  return {.logits = classify(pooled, bags.count()), .attention = attention, .hidden = hidden, .pooled = pooled};
 }
 
-Tensor Clam::classify(const Tensor& pooled) const {
-  return config_.multi_branch ? row_dots(pooled, classify_.weight, classify_.bias) : classify_(pooled);
+Tensor Clam::classify(const Tensor& pooled, int64_t bags) const {
+  if (!multi_branch_) return classify_(pooled);
+  if (bags == 1) return row_dots(pooled, classify_.weight, classify_.bias);  // The same as below, in one kernel.
+  const Tensor by_bag = reshape(pooled, {bags, config_.outputs, pooled.dim(1)});
+  return reshape(sum(by_bag * classify_.weight, 2), {bags, config_.outputs}) + classify_.bias;
 }
 
 Tensor Clam::tile_logits(const Tensor& hidden, int64_t head) const {
   return linear(hidden, slice(instance_.weight, 0, 2 * head, 2), slice(instance_.bias, 0, 2 * head, 2));
 }
 
-BagScores Clam::score(const Tensor& features) const {
-  const GradMode off(false);
-  if (features.dim(0) > part_size(features.device())) return score_in_parts(*this, features);
-  Noise none;
-  const ClamOutput output = forward(features, none);
-  const Tensor hidden = to_real(output.hidden), zeros = Tensor::full(hidden.device(), {config_.classes}, 0);
-  const Tensor heads = reshape(instance_(hidden), {hidden.dim(0) * config_.classes, 2});
-  return {.logits = output.logits.values(),
-          .probabilities = exp(log_softmax(output.logits, 1)).values(),
-          .attention = (output.scores + zeros).floats(),
-          .evidence = (exp(log_softmax(output.scores, 0)) * linear(hidden, classify_.weight, {})).floats(),
-          .tile_probability = sigmoid(slice(heads, 1, 1, 1) - slice(heads, 1, 0, 1)).floats()};
+TileMaps Clam::maps(const HeadOutput& output) const {
+  const Tensor hidden = to_real(output.hidden);
+  const Tensor weights = exp(log_softmax(output.attention, 0));
+  TileMaps maps{.attention = output.attention, .evidence = weights * linear(hidden, classify_.weight, {})};
+  // Without tile labels, the instance heads learn only which tiles get attention.
+  if (!config_.tile_labels) return maps;
+  const int64_t tiles = hidden.dim(0);
+  const Tensor pairs = reshape(instance_(hidden), {tiles * config_.outputs, 2});
+  maps.probability = reshape(sigmoid(slice(pairs, 1, 1, 1) - slice(pairs, 1, 0, 1)), {tiles, config_.outputs});
+  return maps;
 }
 
 }  // namespace milgrad

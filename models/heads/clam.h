@@ -1,59 +1,35 @@
 #pragma once
 
-#include "milgrad/engine/layers.h"
-#include "milgrad/engine/noise.h"
+#include "milgrad/models/heads/head.h"
 #include "milgrad/weights/state_dict.h"
 
 namespace milgrad {
 
-struct ClamConfig {
-  int64_t inputs = 1024;
-  int64_t classes = 2;
-  bool multi_branch = false;  // An attention branch and a classifier for each class.
-  int64_t hidden = 512;
-  int64_t attention = 256;  // 384 in the "big" model.
-  double dropout = 0.25;
-
-  // From the shapes of the tensors under `prefix`.
-  static ClamConfig of(const StateDict& stored, const std::string& prefix = {});
-};
-
-struct ClamOutput {
-  Tensor logits;  // [1, classes]
-  Tensor scores;  // [tiles, branches], before the softmax
-  Tensor hidden;  // [tiles, hidden]
-};
-
-// What a model says of one bag. The per-tile arrays are [tiles, classes]; a single branch serves every class.
-struct BagScores {
-  std::vector<double> logits, probabilities;
-  std::vector<float> attention;         // Raw scores.
-  std::vector<float> evidence;          // Each tile's share of each logit. With the bias, they sum to it.
-  std::vector<float> tile_probability;  // From each class's instance head, which means nothing unless it was trained.
-};
-
-// Clustering-constrained attention MIL (Lu et al. 2021).
-class Clam {
+// Clustering-constrained attention MIL (Lu et al. 2021). Its options:
+//   multi-branch     1 for an attention branch and a classifier for each output
+//   hidden-units     512 by default
+//   attention-units  256 by default, or 384 with the option `big`
+class Clam : public Head {
  public:
-  Clam(const Device& device, const ClamConfig& config, uint64_t seed, Parameters::Source source = {});
-  static Clam load(const Device& device, const StateDict& stored, const std::string& prefix = {});
+  static constexpr const char* kName = "clam";
 
-  // Features are [tiles, inputs], in the storage type.
-  ClamOutput forward(const Tensor& features, Noise& noise) const;
+  Clam(Parameters& parameters, const HeadConfig& config);
+  // From the shapes of the tensors under `prefix`, for a file that stores no config.
+  static HeadConfig config_of(const StateDict& stored, const std::string& prefix = {});
+
+  HeadOutput forward(const Tensor& features, const Segments& bags, Noise& noise) const override;
+  TileMaps maps(const HeadOutput& output) const override;
+  bool pools_linearly() const override { return true; }
+
   // The logits [rows, 2] of one class's instance head.
   Tensor tile_logits(const Tensor& hidden, int64_t head) const;
-  int64_t branch_of(int64_t label) const { return config_.multi_branch ? label : 0; }
-
-  BagScores score(const Tensor& features) const;
-
-  const ClamConfig& config() const { return config_; }
-  const Parameters& parameters() const { return parameters_; }
+  int64_t branch_of(int64_t label) const { return multi_branch_ ? label : 0; }
 
  private:
-  Tensor classify(const Tensor& pooled) const;
+  Tensor classify(const Tensor& pooled, int64_t bags) const;
 
-  ClamConfig config_;
-  Parameters parameters_;
+  HeadConfig config_;
+  bool multi_branch_;
   Linear embed_, gates_, score_, classify_, instance_;
 };
 

@@ -42,81 +42,96 @@ TileTruth TileTruth::of(const Device& device, const Bag& bag) {
           other.empty() ? Tensor() : Tensor::from_indices(device, other)};
 }
 
-ClamLosses::ClamLosses(const Clam& model, ClamLossOptions options) : model_(model), options_(std::move(options)) {
+ClamLosses::ClamLosses(const Network& network, ClamLossOptions options)
+    : clam_(dynamic_cast<const Clam&>(network.head())), options_(std::move(options)) {
   const int64_t longest = std::max(options_.ranked, options_.sampled);
   require(std::min(options_.ranked, options_.sampled) > 0 && longest <= 1'000'000,
           "B and K must be from 1 to 1,000,000");
-  std::vector<int32_t> classes(model.config().classes), labels(2 * longest);
+  const Device& device = network.parameters().device();
+  std::vector<int32_t> classes(network.config().outputs);
   std::iota(classes.begin(), classes.end(), 0);
+  classes_ = Tensor::from_indices(device, classes);
+  std::vector<int32_t> labels(2 * longest);
   std::fill_n(labels.begin(), longest, 1);
-  classes_ = Tensor::from_indices(model.parameters().device(), classes);
-  ones_then_zeros_ = Tensor::from_indices(model.parameters().device(), labels);
+  ones_then_zeros_ = Tensor::from_indices(device, labels);
 }
 
-ClamLosses::Instances ClamLosses::by_attention(const ClamOutput& slide, int32_t label, int64_t top, int64_t bottom,
-                                               bool top_is_positive) const {
+ClamLosses::Instances ClamLosses::top_and_bottom(const HeadOutput& slide, int32_t label, int64_t top,
+                                                 int64_t bottom) const {
   if (top + bottom == 0) return {};
-  return {gather(slide.hidden, top_k(slide.scores, model_.branch_of(label), top, bottom)), top_is_positive ? top : 0};
+  return {.hidden = gather(slide.hidden, top_k(slide.attention, clam_.branch_of(label), top, bottom)),
+          .positives = top};
 }
 
-ClamLosses::Instances ClamLosses::by_truth(const ClamOutput& slide, const TileTruth& truth, int64_t tumor,
+ClamLosses::Instances ClamLosses::top_as_negatives(const HeadOutput& slide, int32_t label, int64_t top) const {
+  return {.hidden = top_and_bottom(slide, label, top, 0).hidden, .positives = 0};
+}
+
+ClamLosses::Instances ClamLosses::by_truth(const HeadOutput& slide, const TileTruth& truth, int64_t tumor,
                                            int64_t other, Noise& noise) {
   std::vector<Draw> draws{{truth.tumor, std::min(tumor, truth.tumor.size()), noise.stream()}};
   if (truth.other && other > 0) draws.push_back({truth.other, std::min(other, truth.other.size()), noise.stream()});
   return {gather(slide.hidden, sample(draws)), draws[0].count};
 }
 
-Tensor ClamLosses::slide_loss(double weight, const ClamOutput& slide, int32_t label) const {
-  return weighted(weight, options_.slide_loss, kCrossEntropy, slide.logits, classes_.view(label, {1}));
+Tensor ClamLosses::slide_loss(double weight, const HeadOutput& slide, int32_t label) const {
+  return weighted(weight, options_.custom.slide_loss, kCrossEntropy, slide.logits, classes_.view(label, {1}));
 }
 
 Tensor ClamLosses::instance_loss(double weight, const Instances& instances, int32_t head,
                                  const math::LogSumLoss& usual) const {
   const Tensor labels =
       ones_then_zeros_.view(ones_then_zeros_.size() / 2 - instances.positives, {instances.hidden.dim(0)});
-  return weighted(weight, options_.tile_loss, usual, model_.tile_logits(instances.hidden, head), labels);
+  return weighted(weight, options_.custom.tile_loss, usual, clam_.tile_logits(instances.hidden, head), labels);
 }
 
-Tensor ClamLosses::abmil(const ClamOutput& slide, int32_t label) const { return slide_loss(1, slide, label); }
-
-Tensor ClamLosses::clam(const ClamOutput& slide, int32_t label) const {
-  const int64_t ranked = ranked_in(slide), classes = model_.config().classes;
-  Tensor loss = slide_loss(0.7, slide, label);
+Tensor ClamLosses::clam(const HeadOutput& slide, int32_t label) const {
+  constexpr double kSlideWeight = 0.7;
+  constexpr double kInstanceWeight = 0.3;
+  const int64_t ranked = ranked_in(slide);
+  const int64_t classes = classes_.size();
+  Tensor loss = slide_loss(kSlideWeight, slide, label);
   if (ranked == 0) return loss;
-  const double weight = options_.subtyping ? 0.3 / static_cast<double>(classes) : 0.3;
-  loss = loss + instance_loss(weight, by_attention(slide, label, ranked, ranked, true), label, kSmoothSvm);
-  for (int32_t head = 0; options_.subtyping && head < classes; ++head) {
-    if (head != label)
-      loss = loss + instance_loss(weight, by_attention(slide, head, ranked, 0, false), head, kSmoothSvm);
+  const double weight = options_.subtyping ? kInstanceWeight / static_cast<double>(classes) : kInstanceWeight;
+  loss = loss + instance_loss(weight, top_and_bottom(slide, label, ranked, ranked), label, kSmoothSvm);
+  if (!options_.subtyping) return loss;
+  for (int32_t head = 0; head < classes; ++head) {
+    if (head != label) loss = loss + instance_loss(weight, top_as_negatives(slide, head, ranked), head, kSmoothSvm);
   }
   return loss;
 }
 
-Tensor ClamLosses::mixed(const ClamOutput& slide, int32_t label, const TileTruth& truth, double slide_weight,
+Tensor ClamLosses::mixed(const HeadOutput& slide, int32_t label, const TileTruth& truth, double slide_weight,
                          Noise& noise) const {
   const int64_t ranked = ranked_in(slide);
   if (ranked == 0) return slide_loss(slide_weight, slide, label);
-  const int32_t tumor = options_.tumor;
-  const Instances instances = label != tumor ? by_attention(slide, tumor, ranked, 0, false)  // No tile of it is tumour.
-                              : truth.tumor  ? by_truth(slide, truth, options_.sampled, options_.sampled, noise)
-                                             : by_attention(slide, tumor, ranked, ranked, true);
-  return slide_loss(slide_weight, slide, label) + instance_loss(1 - slide_weight, instances, tumor, kSmoothSvm);
+  Instances instances;
+  if (label != kTumorClass) {
+    instances = top_as_negatives(slide, kTumorClass, ranked);
+  } else if (truth.tumor) {
+    instances = by_truth(slide, truth, options_.sampled, options_.sampled, noise);
+  } else {
+    instances = top_and_bottom(slide, kTumorClass, ranked, ranked);
+  }
+  return slide_loss(slide_weight, slide, label) + instance_loss(1 - slide_weight, instances, kTumorClass, kSmoothSvm);
 }
 
-Tensor ClamLosses::ms_clam(const ClamOutput& tumor, const TileTruth& truth, const ClamOutput& normal,
+Tensor ClamLosses::ms_clam(const HeadOutput& tumor, const TileTruth& truth, const HeadOutput& normal,
                            Noise& noise) const {
-  const int32_t label = options_.tumor;
-  Tensor loss =
-      slide_loss(0.6 / 2, tumor, label) + slide_loss(0.6 / 2, normal, 1 - label) + normal_attention_loss(normal.scores);
-  if (truth.tumor) loss = loss + tumor_attention_loss(tumor.scores, truth.tumor);
+  constexpr double kSlidesWeight = 0.6;  // Shared by the two.
+  constexpr double kInstanceWeight = 0.4;
+  Tensor loss = slide_loss(kSlidesWeight / 2, tumor, kTumorClass) +
+                slide_loss(kSlidesWeight / 2, normal, kNormalClass) + normal_attention_loss(normal.attention);
+  if (truth.tumor) loss = loss + tumor_attention_loss(tumor.attention, truth.tumor);
   if (ranked_in(tumor) == 0) return loss;
 
+  // Half of the negatives come from the tumour slide, and the normal slide gives the rest.
   const int64_t positives = truth.tumor ? std::min(options_.sampled, truth.tumor.size()) : ranked_in(tumor);
   Instances instances = truth.tumor ? by_truth(tumor, truth, positives, positives / 2, noise)
-                                    : by_attention(tumor, label, positives, positives / 2, true);
+                                    : top_and_bottom(tumor, kTumorClass, positives, positives / 2);
   const int64_t missing = std::min(2 * positives - instances.hidden.dim(0), normal.hidden.dim(0));
-  instances.hidden = concat({instances.hidden, by_attention(normal, label, missing, 0, false).hidden}, 0);
-  return loss + instance_loss(0.4, instances, label, kCrossEntropy);
+  instances.hidden = concat({instances.hidden, top_as_negatives(normal, kTumorClass, missing).hidden}, 0);
+  return loss + instance_loss(kInstanceWeight, instances, kTumorClass, kCrossEntropy);
 }
 
 }  // namespace milgrad

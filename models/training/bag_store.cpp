@@ -1,6 +1,7 @@
 #include "milgrad/models/training/bag_store.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
@@ -10,13 +11,10 @@ namespace milgrad {
 BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes)
     : device_(device), bags_(std::move(bags)), width_(width), read_(std::move(read)), resident_(bags_.size()) {
   require(!bags_.empty(), "there are no bags to train on");
-  constexpr int64_t kActivationsATile = 4096;  // Values, with room for a pair of bags in a step.
   const DType type = device.info().storage;
-  const int64_t largest = std::ranges::max(bags_, {}, &Bag::tiles).tiles, value = size_of(type);
-  if (budget_bytes < 0) {
-    budget_bytes = static_cast<int64_t>(device.backend().free_memory() / 10 * 7) -
-                   largest * (kActivationsATile + 2 * width) * value;
-  }
+  const int64_t largest = std::ranges::max(bags_, {}, &Bag::tiles).tiles;
+  const int64_t value = size_of(type);
+  if (budget_bytes < 0) budget_bytes = default_budget(device, bags_, width);
   const profiler::Span stage("load bags");
   bool streams = false;
   for (int bag = 0; bag < size(); ++bag) {
@@ -34,6 +32,18 @@ BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, R
     if (fits) resident_[bag].assign(staged(bag));
   }
   if (!streams) staging_.reset();
+}
+
+int64_t BagStore::default_budget(const Device& device, const std::vector<Bag>& bags, int64_t width, int batch) {
+  constexpr int64_t kActivationsATile = 4096;  // Values, with room for a pair of bags in a step.
+  constexpr double kUsableShare = 0.7;
+  std::vector<int64_t> sizes(bags.size());
+  std::ranges::transform(bags, sizes.begin(), &Bag::tiles);
+  std::ranges::sort(sizes, std::greater());
+  sizes.resize(std::min<size_t>(sizes.size(), batch));
+  const int64_t step_values = std::reduce(sizes.begin(), sizes.end()) * (kActivationsATile + 2 * width);
+  const auto usable = static_cast<int64_t>(kUsableShare * static_cast<double>(device.backend().free_memory()));
+  return std::max<int64_t>(usable - step_values * static_cast<int64_t>(size_of(device.info().storage)), 0);
 }
 
 Tensor BagStore::features(int bag, int next) {

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <future>
+#include <map>
+#include <string>
 
 #include "milgrad/engine/tensor.h"
 
 namespace milgrad {
 
+using Numbers = std::map<std::string, double>;
+
 struct Bag {
-  int32_t label = 0;
+  int32_t label = 0;  // Its class. The folds are stratified by it.
   int64_t tiles = 0;
   std::vector<int32_t> tumor_tiles;  // In rising order. Empty unless the slide is annotated.
+  Numbers numbers;                   // From further columns of the label table. Every bag has the same ones.
 };
 
 // The feature bags of a cohort. As many as fit stay on the device, and the rest are read one step ahead of their turn.
@@ -17,9 +22,10 @@ class BagStore {
  public:
   using Reader = std::function<void(int bag, std::span<float> features)>;  // Called from any one thread at a time.
 
-  // Reads every bag once, so that a bad one is found before training starts. By default, bags may take what is left of
-  // 70 % of the device's free memory after the activations of the largest.
+  // Reads every bag once, so that a bad one is found before training starts. A negative budget stands for the default.
   BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1);
+  // What is left of 70 % of the device's free memory after a step on the `batch` largest bags.
+  static int64_t default_budget(const Device& device, const std::vector<Bag>& bags, int64_t width, int batch = 1);
 
   const Device& device() const { return device_; }
   int64_t width() const { return width_; }

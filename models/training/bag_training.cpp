@@ -16,7 +16,7 @@ std::vector<BagStep> one_by_one(const std::vector<int>& bags) {
   return steps;
 }
 
-// Losses add up on the device, and are read once an epoch.
+// Losses and logits gather on the device, and are read once an epoch.
 class EpochRunner {
  public:
   EpochRunner(const Parameters& parameters, const BagObjective& objective, BagStore& bags, const UpdateRule& rule,
@@ -26,45 +26,52 @@ class EpochRunner {
         optimizer_(parameters, rule),
         replayer_(bags.device()),
         seed_(seed),
-        total_(Tensor::resident(bags.device(), {1}, bags.device().info().real)) {
-    std::vector<int32_t> labels(bags.size());
-    for (int bag = 0; bag < bags.size(); ++bag) labels[bag] = bags[bag].label;
-    labels_ = Tensor::from_indices(bags.device(), labels);
-  }
+        total_(Tensor::resident(bags.device(), {1}, bags.device().info().real)) {}
 
   double train(const std::vector<BagStep>& steps) {
     const profiler::Span stage("train");
-    return mean_over(steps, 0, [&](const BagStep& step, const std::vector<Tensor>& features) {
+    total_.fill(0);
+    run_steps(steps, /*first_key=*/0, [&](size_t step, const std::vector<Tensor>& features) {
       Noise noise(seed_, optimizer_.clock());
-      Tensor loss = objective_.loss(step, features, noise);
+      const Tensor loss = objective_.loss(steps[step], features, noise);
       backward(loss);
       optimizer_.step();
-      return loss;
+      total_.copy_from(loss, /*accumulate=*/true);
     });
+    return total_.item() / static_cast<double>(steps.size());
   }
 
-  double validate(const std::vector<BagStep>& steps) {
+  // The bags must be the same in every epoch.
+  double validate(const Batch& validation) {
     const profiler::Span stage("validate");
     const GradMode off(false);
-    return mean_over(steps, bags_.size(), [&](const BagStep& step, const std::vector<Tensor>& features) {
-      return cross_entropy(objective_.logits(features[0]), labels_.view(step[0], {1}));
-    });
+    const int64_t count = std::ssize(validation.members);
+    run_steps(one_by_one(validation.members), /*first_key=*/bags_.size(),
+              [&](size_t row, const std::vector<Tensor>& features) {
+                const Tensor logits = objective_.logits(features[0]);
+                const int64_t outputs = logits.size();
+                if (!logits_) logits_ = Tensor::resident(bags_.device(), {count, outputs}, bags_.device().info().real);
+                logits_.view(static_cast<int64_t>(row) * outputs, {1, outputs}).copy_from(logits);
+              });
+    return objective_.score ? objective_.score(validation, logits_) : cross_entropy(logits_, validation.labels).item();
   }
 
  private:
+  // A step of one bag that stays on the device is replayed, under the key `first_key` + that bag.
   template <class Work>
-  double mean_over(const std::vector<BagStep>& steps, int64_t first_key, const Work& work) {
-    total_.fill(0);
+  void run_steps(const std::vector<BagStep>& steps, int64_t first_key, const Work& work) {
     for (size_t i = 0; i < steps.size(); ++i) {
       const BagStep& step = steps[i];
       const int next_step = i + 1 < steps.size() ? steps[i + 1].at(0) : -1;
       std::vector<Tensor> features(step.size());
       for (size_t j = 0; j < step.size(); ++j)
         features[j] = bags_.features(step[j], j + 1 < step.size() ? step[j + 1] : next_step);
-      const auto run = [&] { total_.copy_from(work(step, features), true); };
-      step.size() == 1 && bags_.resident(step[0]) ? replayer_.run(first_key + step[0], run) : run();
+      if (step.size() == 1 && bags_.resident(step[0])) {
+        replayer_.run(first_key + step[0], [&] { work(i, features); });
+      } else {
+        work(i, features);
+      }
     }
-    return total_.item() / static_cast<double>(steps.size());
   }
 
   const BagObjective& objective_;
@@ -72,30 +79,32 @@ class EpochRunner {
   Optimizer optimizer_;
   Replayer replayer_;
   uint64_t seed_;
-  Tensor total_, labels_;
+  Tensor total_, logits_;
 };
 
 }  // namespace
 
-std::vector<EpochRecord> fit(const Parameters& parameters, const BagObjective& objective, BagStore& bags,
-                             const std::vector<int>& validation, const FitOptions& options, int phase) {
+History fit(const Parameters& parameters, const BagObjective& objective, BagStore& bags,
+            const std::vector<int>& validation, const FitOptions& options, int phase) {
   Random random = Random(options.seed).fork(phase);
   EpochRunner runner(parameters, objective, bags, options.rule, random.bits());
-  const std::vector<BagStep> validation_steps = one_by_one(validation);
+  std::optional<Batch> held_out;
+  if (!validation.empty()) held_out = BatchMaker(bags)(validation, {});
 
-  std::vector<EpochRecord> history;
+  History history;
   std::vector<Tensor> best_weights;
   EpochRecord best{.validation_loss = INFINITY};
   for (int epoch = 1; epoch <= options.epochs && epoch <= best.epoch + options.patience; ++epoch) {
-    EpochRecord record{phase, epoch, runner.train(objective.plan(epoch - 1, random)), NAN, true};
-    if (!validation.empty()) record.validation_loss = runner.validate(validation_steps);
-    require(std::isfinite(record.training_loss) && (validation.empty() || std::isfinite(record.validation_loss)),
+    EpochRecord record{.phase = phase, .epoch = epoch, .validation_loss = NAN};
+    record.training_loss = runner.train(objective.plan(epoch - 1, random));
+    if (held_out) record.validation_loss = runner.validate(*held_out);
+    require(std::isfinite(record.training_loss) && (!held_out || std::isfinite(record.validation_loss)),
             "the loss stopped being finite in epoch {}: try a lower learning rate", epoch);
     require(epoch > 1 || record.training_loss != 0,
             "the loss was zero at every step of the first epoch, so it trains nothing");
-    record.best = validation.empty() || record.validation_loss < best.validation_loss;
+    record.best = !held_out || record.validation_loss < best.validation_loss;
     if (record.best) best = record;
-    if (record.best && !validation.empty()) parameters.snapshot(best_weights);
+    if (record.best && held_out) parameters.snapshot(best_weights);
     history.push_back(record);
     if (options.on_epoch) options.on_epoch(record);
   }

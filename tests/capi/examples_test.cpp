@@ -1,5 +1,5 @@
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/pipeline/clam_run.h"
+#include "milgrad/tools/pipeline/feature_training.h"
 
 namespace milgrad {
 namespace {
@@ -12,6 +12,21 @@ class Examples : public JobTest {
     const int status = std::system(line.c_str());
     return ends_with_code({WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(here_ / ".output")}, code, text);
   }
+
+  void from_gradient_check_to_heatmap(const std::string& program, const std::string& recipe,
+                                      const std::string& options) const {
+    ASSERT_TRUE(prints(program + " gradcheck " + recipe, "1 checked, 0 failed"));
+    ASSERT_TRUE(prints(
+        fmt::format("{} train --features job/features --labels job/labels.csv --folds 2 --recipe {} {} --out run",
+                    program, recipe, options),
+        "report: run/report.html"));
+    EXPECT_GT(MetricsFile(here_ / "run/metrics.json").number("/test/auc/value"), 0.85);
+    EXPECT_THAT(content_of(here_ / "run/report.html"), testing::HasSubstr("<pre>" + program + " train"));
+    ASSERT_TRUE(prints(program + " predict job/slides/slide_016.tiff --model run --device cpu --out out", "1 done"));
+    EXPECT_EQ(column("out/predictions.csv", "p_tumor").at("slide_016"),
+              column("run/predictions.csv", "p_tumor").at("slide_016"));
+    EXPECT_GT(read_image(here_ / "out/slide_016/heatmap.png").width, 640);
+  }
 };
 
 TEST_F(Examples, FocalLossTrainsAModelThatTheCommandLineRuns) {
@@ -21,10 +36,15 @@ TEST_F(Examples, FocalLossTrainsAModelThatTheCommandLineRuns) {
 
 TEST_F(Examples, ACustomKernelPassesItsCheck) { EXPECT_TRUE(prints("custom_kernel", "agrees to")); }
 
-TEST_F(Examples, ANewHeadLearns) {
-  ASSERT_TRUE(prints("top_k_head job/features job/labels.csv", "test AUC: "));
-  const std::string output = content_of(here_ / ".output");
-  EXPECT_GT(std::stod(output.substr(output.find("test AUC: ") + 10)), 0.85) << output;
+TEST_F(Examples, ANewHeadGoesFromGradientCheckToHeatmap) {
+  from_gradient_check_to_heatmap("top_k_head", "top-k", "--top-tiles 3 --batch 2");
+  EXPECT_EQ(read_safetensors(here_ / "run/model.safetensors").metadata.at("head.option.top-tiles"), "3");
+  EXPECT_THAT(content_of(here_ / "out/slide_016/tiles.csv"), testing::StartsWith("x,y,tile_probability\n"));
+}
+
+TEST_F(Examples, ABatchLossGoesFromGradientCheckToHeatmap) {
+  from_gradient_check_to_heatmap("contrastive_loss", "supervised-contrastive", "--rate 0.001");
+  EXPECT_TRUE(ends(0, "predict job/features/slide_016.h5 --model run --out stock"));
 }
 
 TEST_F(Examples, CPredicts) {

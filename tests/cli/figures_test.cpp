@@ -3,7 +3,7 @@
 #include "milgrad/engine/ops.h"
 #include "milgrad/tests/cli/bags.h"
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/pipeline/clam_run.h"
+#include "milgrad/tools/pipeline/feature_training.h"
 #include "milgrad/tools/slide/annotation_formats.h"
 #include "milgrad/tools/slide/annotations.h"
 

@@ -30,7 +30,7 @@ struct MarkedSlide {
     write_asap(folder / "outlines/marked.xml",
                std::vector<DrawnShape>{{"tumor", {{{left, top}, {right, top}, {right, bottom}, {left, bottom}}}}});
 
-    SlideScores scores{{0.1, 0.9}, std::ssize(grid)};
+    SlideScores scores{{.predictions = {0.1, 0.9}, .tiles = std::ssize(grid)}};
     scores.layout = {grid, extent, 0.25, kBounds, {kWidth, kHeight}, path};
     for (const Point& tile : grid) {
       const float high = tile == marker ? 1 : 0;

@@ -44,7 +44,7 @@ TEST_F(Ownership, OverwritingLeavesTheUsersFilesAmongOurs) {
                                            "out/report.html",         "out/metrics.json",
                                            "out/slide_016/notes.txt", "out/other/regions.xml"};
   for (const std::string& name : theirs) here_.write(name, "mine");
-  for (const std::string options : {"", " --overwrite"}) {
+  for (const char* options : {"", " --overwrite"}) {
     ASSERT_TRUE(ends(0, kTrainLabelled + " --out run" + options));
     ASSERT_TRUE(ends(0, kPredictOne + " --out out" + options));
   }
@@ -66,7 +66,7 @@ TEST_F(Ownership, AnOutputThatTheUserEditedIsTheirs) {
 TEST_F(Ownership, NoCommandReplacesItsOwnInput) {
   copy("job/features", "patches");
   const Settings patches = files_in("patches");
-  for (const std::string out : {"patches", "patches/new"})
+  for (const char* out : {"patches", "patches/new"})
     EXPECT_TRUE(ends(2, kExtractOne + " --patches patches --overwrite --out " + out, "is an input"));
   EXPECT_EQ(files_in("patches"), patches);
 

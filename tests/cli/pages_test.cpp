@@ -1,6 +1,6 @@
 #include "milgrad/tests/cli/marked_slide.h"
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/report/html.h"
 
 namespace milgrad {
@@ -64,7 +64,7 @@ TEST_F(ProgramTest, AMarkerInTheFarCornerLandsWithinAPixelInEveryOutput) {
 }
 
 TEST_F(ProgramTest, RegionsKeepTheirHolesAndOverlappingTilesAreAveraged) {
-  SlideScores scores{{0.5, 0.5}, 0, {}, {}, {}, {.extent = 200}};
+  SlideScores scores{{.predictions = {0.5, 0.5}}, {.extent = 200}};
   for (const Point& tile : tile_grid(600, 600, 100, [](Point) { return true; })) {
     const float probability = tile.x / 200 == 1 && tile.y / 200 == 1 ? 0 : 0.8F;  // 4 tiles, which share 9 cells.
     scores.tile_probability.insert(scores.tile_probability.end(), {1 - probability, probability});

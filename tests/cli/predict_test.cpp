@@ -1,5 +1,5 @@
 #include "milgrad/tests/cli/program.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/slide/annotations.h"
 
 namespace milgrad {

@@ -1,7 +1,7 @@
 // Files that other tools wrote, through the command line.
 #include "milgrad/tests/cli/bags.h"
 #include "milgrad/tests/support/foreign_file.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/slide/annotation_formats.h"
 
 namespace milgrad {

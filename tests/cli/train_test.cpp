@@ -1,6 +1,6 @@
 #include "milgrad/tests/cli/program.h"
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 
 namespace milgrad {
 namespace {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "milgrad/tests/support/files.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/splits.h"
 
 namespace milgrad {
@@ -106,7 +107,8 @@ TEST(RealTables, TheTcgaCdrWorkbookGivesLabelsAndHospitalsUnedited) {
   const Cohort cohort = read_cohort(options, inputs);
   ASSERT_EQ(cohort.slides.size(), 3);
   EXPECT_THAT(cohort.classes, testing::ElementsAre("LUAD", "LUSC"));
-  EXPECT_THAT(cohort.slides[0], testing::FieldsAre(testing::_, "TCGA-05-4244", "indivumed", 0, Subset::kTrain, true));
+  EXPECT_THAT(cohort.slides[0],
+              testing::FieldsAre(testing::_, "TCGA-05-4244", "indivumed", 0, Subset::kTrain, true, testing::IsEmpty()));
   EXPECT_THAT(cohort.slides[2].site, HasSubstr("mayo"));
 
   options = {.table = workbook, .column = "type", .sheet = "extraendpoints"};

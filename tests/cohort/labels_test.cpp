@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 
 #include "milgrad/tests/support/files.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/cohort.h"
 #include "milgrad/tools/table/table.h"
 #include "milgrad/weights/files/zip_file.h"
@@ -88,6 +89,16 @@ TEST_F(Labels, AMinusIsBlankUnlessAPlusOrTheUserSaysOtherwise) {
   EXPECT_EQ(labels_text(read("slide_id,label\n007,-\n12,pos\n")), "007=neg 12=pos ");
 }
 
+TEST_F(Labels, FurtherColumnsAreNumbersAndABlankLeavesItsSlideOut) {
+  options.number_columns = {"age"};
+  const Cohort cohort = read("slide_id;label;Age\n007;a;61,5\nb.1;b;NA\n12;b;40\n");
+  EXPECT_EQ(labels_text(cohort), "007=a 12=b ");
+  EXPECT_EQ(cohort.slides[0].numbers.at("age"), 61.5);
+  EXPECT_THAT(cohort.notes, Contains(HasSubstr("with a blank age (1): b.1")));
+  EXPECT_FAILS(read("slide_id,label,age\n007,a,old\n"), "the age of 007 is 'old', not a number");
+  EXPECT_FAILS(read("slide_id,label\n007,a\n"), "no column is named 'age'");
+}
+
 TEST_F(Labels, AStrayOneIsPointedOut) {
   EXPECT_THAT(read("slide_id,label\n1,a\n2,a\n3,b\n4,b\n5,bb\n", {"1", "2", "3", "4", "5"}).notes,
               ElementsAre(HasSubstr("only 5 has the label 'bb'")));
@@ -98,8 +109,9 @@ TEST_F(Labels, TcgaIdsMatchWithoutTheirUuidUnlessAmbiguous) {
   const std::string first = slide + ".13d1a0d9-78cd-4cfc-b670-34a79ebe52ee";
   const std::string second = slide + ".23d1a0d9-78cd-4cfc-b670-34a79ebe52ee";
   const auto table = [](const std::string& id) { return fmt::format("slide_id,label\n{},a\n", id); };
-  EXPECT_THAT(read(table(slide), {first}).slides,
-              ElementsAre(testing::FieldsAre(testing::_, "TCGA-A6-2671", "A6", 0, Subset::kTrain, true)));
+  EXPECT_THAT(
+      read(table(slide), {first}).slides,
+      ElementsAre(testing::FieldsAre(testing::_, "TCGA-A6-2671", "A6", 0, Subset::kTrain, true, testing::IsEmpty())));
   EXPECT_EQ(read(table(first), {slide}).slides.size(), 1);
   EXPECT_EQ(read(table(first), {first, second}).slides.size(), 1);
   EXPECT_EQ(read("PATIENT,label\nTCGA-A6-2671,a\n", {first, second}).slides.size(), 2);

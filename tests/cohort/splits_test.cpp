@@ -6,6 +6,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/support/files.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/features/feature_file.h"
 
 namespace milgrad {

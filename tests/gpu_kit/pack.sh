@@ -18,7 +18,7 @@ sh "$root/cmake/bundle-libraries.sh" "$stage"
 cohort=${MILGRAD_TEST_DATA:-$root/../shared/data}/pcam-slides
 if [ -d "$cohort" ]; then
   mkdir -p "$stage/real/slides" "$stage/real/annotations"
-  grep -E 'slide_id|,(train_00[1-8]|test_00[1-4]),' "$cohort/labels.csv" >"$stage/real/labels.csv"
+  grep -E 'slide_id|,(train_00[1-9]|train_01[0-2]|test_00[1-4]),' "$cohort/labels.csv" >"$stage/real/labels.csv"
   for slide in $(tail -n +2 "$stage/real/labels.csv" | cut -d, -f2); do
     cp "$cohort/slides/$slide.svs" "$stage/real/slides"
     find "$cohort/annotations" -name "$slide.xml" -exec cp {} "$stage/real/annotations" \;

@@ -98,10 +98,9 @@ TEST(TileTraining, EveryRecipeLearns) {
     const TileEpoch best = history[best_epoch(history)];
     EXPECT_EQ(best.average_precision, 1);
     // The weights that stay are the best epoch's.
-    const std::vector<PatientScore> scores =
-        score_patients(net, noisy_tiles(), kSplit.validation, training.bags.bag_size);
+    const std::vector<Scores> scores = score_patients(net, noisy_tiles(), kSplit.validation, training.bags.bag_size);
     double loss = 0;
-    for (size_t i = 0; i < scores.size(); ++i) loss -= std::log(scores[i].probabilities[kSplit.validation[i].label]);
+    for (size_t i = 0; i < scores.size(); ++i) loss -= std::log(scores[i].predictions[kSplit.validation[i].label]);
     EXPECT_FLOAT_EQ(loss / 4, best.validation_loss);
   }
 }
@@ -192,26 +191,26 @@ TEST(TileScoring, AFewTilesMakeOneShortBag) {
   const std::vector<TileBatch> all{{.tiles = {{1, 0}, {1, 1}, {1, 2}}}};
   Noise none;
   const TileNetOutput bag = net.forward(TileFeed(device, noisy_tiles(), all).next(), 1, none);
-  const PatientScore score = score_patients(net, noisy_tiles(), {{0, 40}, {1, 3}}, 8)[1];
-  EXPECT_NEAR(score.probabilities[1], sigmoid(bag.logits).values()[1], 1e-6);
-  EXPECT_EQ(score.attention, bag.scores.floats());
+  const Scores score = score_patients(net, noisy_tiles(), {{0, 40}, {1, 3}}, 8)[1];
+  EXPECT_NEAR(score.predictions[1], sigmoid(bag.logits).values()[1], 1e-6);
+  EXPECT_EQ(score.shown(score.attention), bag.scores.floats());
 }
 
 TEST(TileScoring, ABaselineTakesTheMedianOverTiles) {
   const TileNet net(Device::cpu(), small_training(TileRecipe::kTileBaseline).net, 1);
-  const PatientScore score = score_patients(net, noisy_tiles(), {{1, 4}}, 1)[0];
+  const Scores score = score_patients(net, noisy_tiles(), {{1, 4}}, 1)[0];
   std::vector<float> tiles(4);
-  for (int tile = 0; tile < 4; ++tile) tiles[tile] = score.tile_probabilities[2 * tile + 1];
+  for (int tile = 0; tile < 4; ++tile) tiles[tile] = score.tile_probability[2 * tile + 1];
   std::ranges::sort(tiles);
-  EXPECT_NEAR(score.probabilities[1], (tiles[1] + tiles[2]) / 2, 1e-6);
+  EXPECT_NEAR(score.predictions[1], (tiles[1] + tiles[2]) / 2, 1e-6);
 }
 
 TEST(TileScoring, LinearPoolingGivesTheSameAttentionForEitherSign) {
   const TileNet net(Device::cpu(), small_training(TileRecipe::kAttention, "resnet18", true).net, 1);
-  const PatientScore before = score_patients(net, noisy_tiles(), {{1, 16}}, 8)[0];
+  const Scores before = score_patients(net, noisy_tiles(), {{1, 16}}, 8)[0];
   const Tensor last = net.parameters().all().back().tensor;
   last.copy_from(-detach(last));
-  const PatientScore after = score_patients(net, noisy_tiles(), {{1, 16}}, 8)[0];
+  const Scores after = score_patients(net, noisy_tiles(), {{1, 16}}, 8)[0];
   EXPECT_EQ(after.attention, before.attention);
   EXPECT_NEAR(after.probabilities[1], before.probabilities[1], 1e-6);
 }

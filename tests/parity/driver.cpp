@@ -8,8 +8,9 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/encoders/encoder.h"
 #include "milgrad/models/end_to_end/tile_net.h"
-#include "milgrad/models/heads/clam_recipes.h"
+#include "milgrad/models/heads/clam_losses.h"
 #include "milgrad/models/stored.h"
+#include "milgrad/models/training/bag_training.h"
 #include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/tools/slide/tissue.h"
@@ -73,10 +74,8 @@ void take_steps(Job& job, const Parameters& parameters, const UpdateRule& rule,
   store(parameters, job.out);
 }
 
-Clam clam_without_dropout(const Job& job, const Device& device) {
-  ClamConfig config = ClamConfig::of(job.in);
-  config.dropout = 0;
-  return {device, config, 0, stored_source(job.in)};
+Network clam_without_dropout(const Job& job, const Device& device) {
+  return {device, Clam::config_of(job.in), 0, stored_source(job.in)};
 }
 
 BagStore bags_of(const Job& job, const Device& device) {
@@ -93,25 +92,26 @@ BagStore bags_of(const Job& job, const Device& device) {
 // The bags take turns. MS-CLAM pairs each with the last, a normal one.
 void clam_steps(Job& job) {
   const Device device = job.device();
-  const Clam model = clam_without_dropout(job, device);
+  const Network model = clam_without_dropout(job, device);
   BagStore bags = bags_of(job, device);
   const std::string& recipe = job.text("recipe");
   const ClamLosses losses(model, {.subtyping = recipe == "subtyping"});
   const int last = bags.size() - 1;
   take_steps(job, model.parameters(), FitOptions().rule, [&](int step, Noise& noise) {
     const int bag = step % (recipe == "ms-clam" ? last : bags.size());
-    const ClamOutput slide = model.forward(bags.features(bag), noise);
+    const HeadOutput slide = model.forward(bags.features(bag), noise);
     const TileTruth truth = TileTruth::of(device, bags[bag]);
     if (recipe == "ms-clam") return losses.ms_clam(slide, truth, model.forward(bags.features(last), noise), noise);
     if (recipe == "mixed") return losses.mixed(slide, bags[bag].label, truth, 0.5, noise);
-    return recipe == "abmil" ? losses.abmil(slide, bags[bag].label) : losses.clam(slide, bags[bag].label);
+    if (recipe == "abmil") return ClassTarget().loss(slide.logits, BatchMaker(bags)({bag}, {}));
+    return losses.clam(slide, bags[bag].label);
   });
 }
 
 // The whole training loop, with early stopping, in the given order [epochs, steps]. Then every bag is scored.
 void clam_fit(Job& job) {
   const Device device = job.device();
-  const Clam model = clam_without_dropout(job, device);
+  const Network model = clam_without_dropout(job, device);
   BagStore bags = bags_of(job, device);
   const ClamLosses losses(model, {});
   const std::vector<int32_t> order = job.integers("order");
@@ -131,7 +131,8 @@ void clam_fit(Job& job) {
                                }};
   fit(model.parameters(), objective, bags, job.integers("validation"), {});
   std::vector<double> probabilities(bags.size());
-  for (int bag = 0; bag < bags.size(); ++bag) probabilities[bag] = model.score(bags.features(bag)).probabilities[1];
+  for (int bag = 0; bag < bags.size(); ++bag)
+    probabilities[bag] = model.score(bags.features(bag), ClassTarget()).predictions[1];
   job.put("probabilities", probabilities);
 }
 

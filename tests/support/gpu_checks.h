@@ -3,9 +3,9 @@
 // What both the emulator and a real GPU are put through.
 #include "milgrad/engine/profiler.h"
 #include "milgrad/models/encoders/encoder.h"
-#include "milgrad/models/heads/clam_recipes.h"
 #include "milgrad/tests/support/bags.h"
 #include "milgrad/tests/support/models.h"
+#include "milgrad/tests/support/recipes.h"
 
 namespace milgrad {
 
@@ -22,16 +22,15 @@ inline void expect_top_k_agrees(const Device& device, int64_t rows) {
 }
 
 // While the profiler runs, no step is replayed.
-inline void expect_replay_equals_eager(const Device& device, ClamRecipe recipe, int bag_count) {
+inline void expect_replay_equals_eager(const Device& device, const std::string& name, int bag_count) {
   const auto trained = [&](bool eager, int64_t budget) {
     BagStore bags = planted_bags(device, bag_count + 1, 2, 16, budget);
-    ClamTraining training = ClamTraining::of(recipe);
-    training.fit.epochs = 3;
-    training.losses.sampled = 4;
-    const Clam model(device, {16, 2, training.multi_branch(), 32, 16}, 1);
+    Recipe recipe = small_recipe(name, 3);
+    recipe.set("sampled-tiles", 4);
+    const Network model = small_network(device, recipe);
     if (eager) profiler::start();
     std::vector<double> results;
-    for (const EpochRecord& epoch : train(model, training, bags, range(0, bag_count), {bag_count})) {
+    for (const EpochRecord& epoch : train_classes(recipe, model, bags, range(0, bag_count), {bag_count})) {
       results.insert(results.end(), {epoch.training_loss, epoch.validation_loss});
     }
     profiler::stop();

@@ -70,9 +70,9 @@ class OwningResult : public milgrad_result {
   OwningResult(SlideScores scores, double threshold) : milgrad_result(), scores_(std::move(scores)) {
     const auto data_or_null = [](const auto& values) { return values.empty() ? nullptr : values.data(); };
     for (const Point& corner : scores_.layout.corners) corners_.insert(corners_.end(), {corner.x, corner.y});
-    classes = std::ssize(scores_.probabilities);
-    prediction = predicted_class(scores_.probabilities, threshold);
-    probabilities = scores_.probabilities.data();
+    classes = std::ssize(scores_.predictions);
+    prediction = predicted_class(scores_.predictions, threshold);
+    probabilities = scores_.predictions.data();
     tiles = scores_.tiles;
     attention = data_or_null(scores_.attention);
     evidence = data_or_null(scores_.evidence);
@@ -93,8 +93,14 @@ SlideScores score_one_file(Predictor& predictor, const char* path) {
   const auto expect_first = [&] {
     if (found || failure) throw std::invalid_argument(fmt::format("{}: holds more than one slide", path));
   };
-  const auto scored = [&](const std::string&, const SlideScores& scores) { expect_first(), found = scores; };
-  const auto failed = [&](const std::string&, const std::string& reason) { expect_first(), failure = reason; };
+  const auto scored = [&](const std::string&, const SlideScores& scores) {
+    expect_first();
+    found = scores;
+  };
+  const auto failed = [&](const std::string&, const std::string& reason) {
+    expect_first();
+    failure = reason;
+  };
   predictor.predict({path}, {scored, failed});
   require(found.has_value(), "{}", failure.value_or(fmt::format("{}: holds no slide", path)));
   return *std::move(found);

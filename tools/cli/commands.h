@@ -6,7 +6,8 @@
 // Each declares its options, parses them, does its job and returns the exit code.
 namespace milgrad {
 
-// Set by a command that joins other processes. main() ends them all if it fails, and otherwise waits for them.
+// Set by a command that joins other processes. run_command_line() ends them all if it fails, and otherwise waits for
+// them.
 inline std::shared_ptr<Ranks> job_ranks;
 
 int extract_command(CommandLine& line, const Monitor& monitor);

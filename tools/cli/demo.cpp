@@ -1,7 +1,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cli/commands.h"
-#include "milgrad/tools/pipeline/clam_run.h"
 #include "milgrad/tools/pipeline/extract.h"
+#include "milgrad/tools/pipeline/feature_training.h"
 #include "milgrad/tools/pipeline/predict.h"
 #include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/slide/synthetic.h"
@@ -63,8 +63,8 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
 
   monitor.note("4/4 milgrad predict, on the last two test slides");
   const std::vector<InputFile> slides = list_inputs({data / "slides"});
-  const InputFile &normal = slides[slides.size() - 2], &tumour = slides.back();
-  failures += predict_to_folder({.inputs = {normal.path, tumour.path},
+  const InputFile &normal = slides[slides.size() - 2], &tumor = slides.back();
+  failures += predict_to_folder({.inputs = {normal.path, tumor.path},
                                  .model = out / "run",
                                  .out = out / "predictions",
                                  .predictor = {.compute = line.compute()},
@@ -75,7 +75,7 @@ int demo_command(CommandLine& line, const Monitor& monitor) {
              metrics.summary());
   if (untrained) fmt::print("The encoder was UNTRAINED, because the ImageNet weights could not be downloaded.\n");
   fmt::print("Open these in a browser:\n");
-  for (const std::string& page : {"predictions/" + tumour.id + "/index.html", std::string("run/report.html")})
+  for (const std::string& page : {"predictions/" + tumor.id + "/index.html", std::string("run/report.html")})
     fmt::print("  {}\n", (out / page).string());
   return failures == 0 ? 0 : 1;
 }

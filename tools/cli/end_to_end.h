@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/cli/command_line.h"
-#include "milgrad/tools/pipeline/tile_run.h"
+#include "milgrad/tools/pipeline/pixel_training.h"
 
 // What `train` and `table end-to-end` share.
 namespace milgrad {

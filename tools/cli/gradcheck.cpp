@@ -15,7 +15,7 @@ struct GradcheckRow {
 
 std::vector<GradcheckRow> gradcheck_rows() {
   const std::vector<OpCase> small = op_cases(CaseSize::kSmall), large = op_cases(CaseSize::kOdd);
-  const std::vector<ModelCase> narrow = model_cases(2), wide = model_cases(16);
+  const std::vector<ModelCase> narrow = model_cases(2), broad = model_cases(16);
   std::vector<GradcheckRow> rows;
   rows.reserve(small.size() + narrow.size());
   for (const OpCase& op : small) {
@@ -28,7 +28,7 @@ std::vector<GradcheckRow> gradcheck_rows() {
       const ModelCase::Instance instance = model.make(Device::reference());
       return gradcheck(instance.loss, instance.parameters, {.max_entries = 0, .directions = 2});
     };
-    rows.push_back({narrow[i].name, gradients, [model = wide[i]](const Device& on) { return compare(model, on); }});
+    rows.push_back({narrow[i].name, gradients, [model = broad[i]](const Device& on) { return compare(model, on); }});
   }
   return rows;
 }

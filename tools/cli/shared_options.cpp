@@ -1,6 +1,7 @@
 #include "milgrad/tools/cli/shared_options.h"
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/registry.h"
 
 namespace milgrad {
 
@@ -94,13 +95,36 @@ void add_training_options(CommandLine& line, TrainOptions& options) {
   line.option("--as-published", &options.as_published, "Follow the paper where our defaults differ");
 }
 
-void add_clam_options(CommandLine& line, ClamRunOptions& options) {
-  line.option("--ranked-tiles", &options.losses.ranked, "B: tiles taken from each end of the attention ranking");
-  line.option("--sampled-tiles", &options.losses.sampled, "K: the most tiles drawn from each side of an annotation");
+void add_feature_options(CommandLine& line, FeatureOptions& options) {
   line.option("--coverage", &options.coverage, "The share of a tile that makes it tumour; at 0 its centre decides");
-  line.option("--big", &options.big, "384 attention units instead of 256");
   line.option("--balanced", &options.balanced, "Draw every class equally often");
   add_coordinates_option(line, options.scale);
+}
+
+RecipeOptions::RecipeOptions(CommandLine& line) {
+  for (const Recipe& recipe : recipes()) {
+    for (const RecipeOption& option : recipe.options) {
+      if (given_.contains(option.name)) continue;
+      Given& given = given_[option.name];
+      const std::string name = "--" + option.name;
+      const std::string with_default = fmt::format("{} [{}]", option.help, option.value);
+      switch (option.kind) {
+        case RecipeOption::Kind::kFlag: line.option(name, &given.flag, option.help); break;
+        case RecipeOption::Kind::kWhole: line.option(name, &given.whole, with_default); break;
+        case RecipeOption::Kind::kReal: line.option(name, &given.real, with_default); break;
+      }
+    }
+  }
+}
+
+Numbers RecipeOptions::given() const {
+  Numbers numbers;
+  for (const auto& [name, given] : given_) {
+    if (given.flag) numbers[name] = 1;
+    if (given.whole) numbers[name] = *given.whole;
+    if (given.real) numbers[name] = *given.real;
+  }
+  return numbers;
 }
 
 }  // namespace milgrad

@@ -2,7 +2,7 @@
 
 #include "milgrad/tools/cli/command_line.h"
 #include "milgrad/tools/features/slide_encoder.h"
-#include "milgrad/tools/pipeline/clam_run.h"
+#include "milgrad/tools/pipeline/feature_training.h"
 
 // The options that several commands have.
 namespace milgrad {
@@ -24,6 +24,24 @@ void finish_label_options(LabelOptions& options, const std::vector<std::string>&
 
 // These leave out what a paper's table varies from row to row.
 void add_training_options(CommandLine& line, TrainOptions& options);
-void add_clam_options(CommandLine& line, ClamRunOptions& options);
+void add_feature_options(CommandLine& line, FeatureOptions& options);
+
+// The options of all registered recipes.
+class RecipeOptions {
+ public:
+  explicit RecipeOptions(CommandLine& line);
+  RecipeOptions(const RecipeOptions&) = delete;  // The line points into it.
+
+  // Those that the user gave, once the line is parsed.
+  Numbers given() const;
+
+ private:
+  struct Given {
+    bool flag = false;
+    std::optional<int> whole;
+    std::optional<double> real;
+  };
+  std::map<std::string, Given> given_;
+};
 
 }  // namespace milgrad

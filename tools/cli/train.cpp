@@ -1,51 +1,65 @@
+#include <fmt/ranges.h>
+
 #include "milgrad/engine/distributed/launcher.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/end_to_end/tile_recipes.h"
+#include "milgrad/models/registry.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/end_to_end.h"
 #include "milgrad/tools/cli/shared_options.h"
 
 namespace milgrad {
+namespace {
+
+std::string recipe_help() {
+  std::vector<std::string> names;
+  for (const Recipe& recipe : recipes()) names.push_back(recipe.name);
+  return fmt::format("{} [{}; with --annotations, {}]. From pixels: {} [the first]", fmt::join(names, ", "),
+                     default_recipe(/*annotated=*/false), default_recipe(/*annotated=*/true),
+                     fmt::join(kTileRecipeNames, ", "));
+}
+
+}  // namespace
 
 int train_command(CommandLine& line, const Monitor& monitor) {
   TrainOptions options;
-  ClamRunOptions clam;
+  FeatureOptions features;
   TileInputs inputs;
   TileRunOptions tiles;
   std::vector<std::string> mapping;
-  line.option("--features", &clam.features, "A folder of feature files, to train a head on");
+  line.option("--features", &features.features, "A folder of feature files, to train a head on");
   add_tile_folder_options(line, inputs);
-  line.option("--recipe", &options.recipe,
-              "clam-sb, clam-mb, abmil, clam-mixed or ms-clam [clam-sb; with --annotations, ms-clam]. "
-              "From pixels: attention-contrastive, attention or tile-baseline [the first]");
+  line.option("--recipe", &options.recipe, recipe_help());
   add_label_options(line, options.labels, mapping);
   add_training_options(line, options);
+  line.option("--batch", &options.batch, "Bags in a step, or tiles for tile-baseline [the recipe's]");
   line.option("--only-fold", &options.only_folds, "Train these folds, from 1. The last task to end finishes the run");
   line.group("Slides");
-  add_annotation_options(line, clam.annotations);
-  add_scale_options(line, clam.scale);
+  add_annotation_options(line, features.annotations);
+  add_scale_options(line, features.scale);
   line.group("On features");
-  add_clam_options(line, clam);
-  line.option("--subtyping", &clam.losses.subtyping, "Classes exclude one another within a slide");
-  line.option("--annotated-share", &clam.annotated_share, "The share of the annotated slides that give tile labels");
-  line.option("--phase-one-only", &clam.phase_one_only, "Stop clam-mixed after its first phase");
+  add_feature_options(line, features);
+  const RecipeOptions recipe_options(line);
+  line.option("--annotated-share", &features.annotated_share,
+              "The share of the annotated slides that give tile labels");
   line.group("From pixels");
   add_tile_run_options(line, inputs, tiles);
   line.option("--deep-head", &tiles.deep_head, "Give a ResNet's tile-baseline the other recipes' classifier");
   line.option("--bag-size", &tiles.bag_size, "Tiles in a bag [8]");
-  line.option("--batch", &tiles.batch, "Bags in a step [12], or tiles for tile-baseline [96]");
   line.parse("milgrad train --features features --labels labels.csv --annotations annotations --out run");
   finish_label_options(options.labels, mapping);
   options.compute = line.compute();
-  if (!clam.features.empty()) clam.scale.slides = std::exchange(inputs.slides, {});
-  if (int{clam.features.empty()} + int{inputs.tiles.empty()} + int{inputs.slides.empty()} != 2)
+  features.recipe_options = recipe_options.given();
+  if (!features.features.empty()) features.scale.slides = std::exchange(inputs.slides, {});
+  if (int{features.features.empty()} + int{inputs.tiles.empty()} + int{inputs.slides.empty()} != 2)
     fail<UsageError>("give one of --features, --tiles and --slides");
   std::optional<MetricsFile> metrics;
-  if (clam.features.empty()) {
+  if (features.features.empty()) {
     line.refuse_group("On features", "is for --features");
-    if (!clam.annotations.folder.empty() || !clam.annotations.partly_annotated.empty())
+    if (!features.annotations.folder.empty() || !features.annotations.partly_annotated.empty())
       fail<UsageError>("--annotations is for --features; --roi keeps tiles within outlines");
-    inputs.cutting.scale = clam.scale;
-    inputs.cutting.groups = clam.annotations.groups;
+    inputs.cutting.scale = features.scale;
+    inputs.cutting.groups = features.annotations.groups;
     tiles.ranks = job_ranks = join_ranks();
     if (tiles.ranks) options.compute.local_rank = rank_on_node();
     const bool follows = tiles.ranks && tiles.ranks->rank() > 0;
@@ -56,7 +70,7 @@ int train_command(CommandLine& line, const Monitor& monitor) {
   } else {
     line.refuse_group("From pixels", "is for --tiles and --slides");
     if (options.labels.table.empty()) fail<UsageError>("--features needs --labels");
-    metrics = train_folds_on_features(options, clam, monitor);
+    metrics = train_folds_on_features(options, features, monitor);
   }
   if (!metrics) {
     fmt::print("the last task to end finishes the run, as does the same command without --only-fold\n");

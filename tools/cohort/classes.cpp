@@ -1,8 +1,12 @@
+#include "milgrad/tools/cohort/classes.h"
+
 #include <algorithm>
 #include <set>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/cohort/columns.h"
+#include "milgrad/tools/cohort/label_rows.h"
+#include "milgrad/tools/cohort/spellings.h"
 #include "milgrad/tools/table/text.h"
 
 namespace milgrad {
@@ -21,7 +25,91 @@ size_t class_index(const std::vector<std::string>& classes, const std::string& n
   return std::ranges::find(classes, folded(name), folded) - classes.begin();
 }
 
+// Applies LabelOptions::classes.
+class ClassMapping {
+ public:
+  explicit ClassMapping(const std::map<std::string, std::string>& classes) {
+    for (const auto& [label, name] : classes) rules_[folded(label)] = trimmed(name);
+    for (const auto& [label, name] : classes) unused_[folded(label)] = label;
+    unused_.erase("*");
+  }
+
+  bool names(const std::string& label) const { return rules_.contains(folded(label)); }
+
+  std::string operator()(const std::string& label) {
+    unused_.erase(folded(label));
+    auto rule = rules_.find(folded(label));
+    if (rule == rules_.end()) rule = rules_.find("*");
+    return rule == rules_.end() ? label : rule->second;
+  }
+
+  void add_notes(std::vector<std::string>& notes) const {
+    for (const auto& [key, label] : unused_) notes.push_back(fmt::format("no input has the mapped label '{}'", label));
+  }
+
+ private:
+  std::map<std::string, std::string> rules_;
+  std::map<std::string, std::string> unused_;
+};
+
+// Beside "+" or "++", a "-" is a result and not a blank.
+bool has_plus_labels(const LabelRows& rows) {
+  return std::ranges::any_of(rows.of_input, [](const std::optional<RowFacts>& row) {
+    return row && folded(row->label).ends_with('+') &&
+           folded(row->label).find_first_not_of("+123") == std::string::npos;
+  });
+}
+
+// A mistyped label shows up as an extra class of one slide.
+void note_stray_classes(Cohort& cohort) {
+  std::vector<int> sizes(cohort.classes.size());
+  for (const LabelledSlide& slide : cohort.slides) ++sizes[slide.label];
+  for (const LabelledSlide& slide : cohort.slides) {
+    if (sizes.size() <= 2 || sizes[slide.label] > 1) continue;
+    cohort.notes.push_back(fmt::format("only {} has the label '{}'; is it mistyped?", slide.input.id,
+                                       listed({cohort.classes[slide.label]})));
+  }
+}
+
+class ClassReader : public LabelReader {
+ public:
+  ClassReader(const LabelOptions& options, const LabelRows& rows)
+      : source_(options.table), class_of_(options.classes), minus_is_label_(has_plus_labels(rows)) {}
+
+  std::string read(const std::string& cell, LabelledSlide& slide, Cohort& cohort) override {
+    constexpr size_t kMaxClasses = 1000;
+    const bool labelled = !stands_for_blank(cell) || class_of_.names(cell) || (minus_is_label_ && folded(cell) == "-");
+    if (!labelled) return "with a blank label";
+    const std::string name = spellings_(class_of_(cell));
+    if (name.empty()) return "whose label is mapped to no class";
+    slide.label = static_cast<int>(std::ranges::find(cohort.classes, name) - cohort.classes.begin());
+    if (slide.label == std::ssize(cohort.classes)) cohort.classes.push_back(name);
+    require(cohort.classes.size() <= kMaxClasses, "{}: over the limit of {} classes", source_, kMaxClasses);
+    return "";
+  }
+
+  const ClassMapping& mapping() const { return class_of_; }
+
+ private:
+  std::string source_;
+  ClassMapping class_of_;
+  bool minus_is_label_;
+  Spellings spellings_;
+};
+
 }  // namespace
+
+Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs) {
+  const LabelRows rows = match_label_rows(options, inputs);
+  ClassReader reader(options, rows);
+  Cohort cohort = gather_cohort(options, inputs, rows, reader);
+  reader.mapping().add_notes(cohort.notes);
+  note_stray_classes(cohort);
+  std::vector<std::string> sorted = cohort.classes;
+  std::ranges::sort(sorted, {}, folded);
+  use_classes(cohort, sorted);
+  return cohort;
+}
 
 std::vector<std::string> positive_last(std::vector<std::string> classes, const std::string& positive) {
   require(classes.size() >= 2, "training needs two classes or more, and the labels give only: {}", listed(classes));

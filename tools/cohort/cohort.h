@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "milgrad/models/training/bag_store.h"
 #include "milgrad/tools/job/inputs.h"
 
 namespace milgrad {
@@ -15,9 +16,10 @@ struct LabelledSlide {
   InputFile input;
   std::string patient;  // From the table, else from a TCGA barcode, else the slide's id.
   std::string site;     // From the table, else from a TCGA barcode, else empty.
-  int label = 0;        // An index into Cohort::classes.
+  int label = 0;        // An index into Cohort::classes. The folds are stratified by it.
   Subset subset = Subset::kTrain;
   bool patient_known = true;  // False if `patient` is only the slide's id.
+  Numbers numbers;            // From LabelOptions::number_columns.
 };
 
 struct Cohort {
@@ -35,20 +37,26 @@ struct LabelOptions {
   std::map<std::string, std::string> classes;
   // Optional: columns that have none of the usual names. "none" says that there is no such column.
   std::string slide_column, patient_column, split_column, site_column;
-  std::string sheet;               // Optional: of `table`.
-  std::filesystem::path site_map;  // Optional: the hospital of each site.
+  std::string sheet;                        // Optional: of `table`.
+  std::filesystem::path site_map;           // Optional: the hospital of each site.
+  std::vector<std::string> number_columns;  // Optional: further columns. A slide needs a number in each.
 };
 
-// Gives each input its label. Inputs without one are left out and listed in the notes. Classes are sorted by name.
-Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs);
+// A target's part in reading a cohort.
+class LabelReader {
+ public:
+  virtual ~LabelReader() = default;
+  // Sets the slide's label from its cell. Returns why the slide must be left out, such as "with a blank label", or
+  // nothing.
+  virtual std::string read(const std::string& cell, LabelledSlide& slide, Cohort& cohort) = 0;
+};
+
+struct LabelRows;
+
+// Gives each input what its row says. Inputs that lack something are left out and listed in the notes.
+Cohort gather_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs, const LabelRows& rows,
+                     LabelReader& labels);
 
 int count_unknown_patients(const Cohort& cohort);
-
-// The order in which a model holds `classes`. Of two, the positive one comes second: `positive`, or if that is empty
-// the one of a well-known pair. Throws UsageError if it can't tell.
-std::vector<std::string> positive_last(std::vector<std::string> classes, const std::string& positive);
-
-// Renumbers the labels to follow `classes`, such as a model's. Fails if the cohort has a class that is not among them.
-void use_classes(Cohort& cohort, const std::vector<std::string>& classes);
 
 }  // namespace milgrad

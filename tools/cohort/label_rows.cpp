@@ -13,7 +13,7 @@ namespace {
 
 auto comparable(const RowFacts& row) {
   const std::string label = stands_for_blank(row.label) ? "" : row.label;
-  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split));
+  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split), row.numbers);
 }
 
 std::vector<std::string> column_cells(const Table& table, size_t column) {
@@ -67,6 +67,10 @@ class KeyedTable {
     note("ids in several equal rows, counted once", {repeated_.begin(), repeated_.end()});
   }
 
+  void read_also(const ColumnNames& number_columns) {
+    for (const std::string& name : number_columns) numbers_.push_back(table_.column({name}));
+  }
+
   bool has_split() const { return split_.has_value(); }
   const Table& table() const { return table_; }
 
@@ -79,7 +83,9 @@ class KeyedTable {
       return text;
     };
     const auto fact = [&](std::optional<size_t> column) { return stands_for_blank(cell(column)) ? "" : cell(column); };
-    return {cell(label_), fact(patient_), fact(site_), fact(split_)};
+    RowFacts found{cell(label_), fact(patient_), fact(site_), fact(split_)};
+    for (const size_t column : numbers_) found.numbers.push_back(fact(column));
+    return found;
   }
 
   Table table_;
@@ -88,6 +94,7 @@ class KeyedTable {
   std::vector<std::string> claimants_;
   std::set<std::string> repeated_;
   std::optional<size_t> label_, patient_, site_, split_;
+  std::vector<size_t> numbers_;
 };
 
 // Camelyon16's reference.csv starts with its first slide. A header that we don't know has a "label" that no row
@@ -151,6 +158,7 @@ class JoinedTables {
            table.source, listed(table.header, 200));
     }
     labels_.emplace(std::move(table), by_patient_ ? known_.patient : known_.slide, known_);
+    labels_->read_also(options.number_columns);
     if (options.split_file.empty()) return;
     const KnownColumns usual({});
     splits_.emplace(read_clam_splits(options.split_file), usual.slide, usual);

@@ -5,13 +5,14 @@
 #include "milgrad/tools/cohort/cohort.h"
 #include "milgrad/tools/table/table.h"
 
-// The first half of read_cohort(): finding what the tables say about each input.
+// The first half of reading a cohort: finding what the tables say about each input.
 namespace milgrad {
 
 // Empty text stands for a blank cell or a missing column. The label is as it was typed, since "-" or "NA" may be one.
 struct RowFacts {
   std::string label, patient, site, split;
-  const TableRow* row = nullptr;  // While the tables are being joined.
+  std::vector<std::string> numbers;  // The cells of LabelOptions::number_columns.
+  const TableRow* row = nullptr;     // While the tables are being joined.
 };
 
 struct LabelRows {

@@ -92,7 +92,8 @@ Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
   std::set<std::pair<int, bool>> seen;
   for (size_t i = 0; i < part_of.size(); ++i) {
     if (part_of[i] < 0) continue;
-    (part_of[i] == part ? fold.validation : fold.train).push_back(i);
+    std::vector<size_t>& side = part_of[i] == part ? fold.validation : fold.train;
+    side.push_back(i);
     seen.emplace(cohort.slides[i].label, part_of[i] == part);
   }
   for (int c = 0; c < std::ssize(cohort.classes); ++c) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/table/ids.h"
 #include "milgrad/tools/table/text.h"

@@ -59,15 +59,15 @@ Region read_placed_region(const std::filesystem::path& file, const GroupRoles& r
 
 }  // namespace
 
-std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, Cohort& cohort,
-                                                const std::function<const TileLayout&(size_t slide)>& layout_of,
-                                                const Monitor& monitor) {
+std::vector<std::optional<Region>> read_tumors(const AnnotationOptions& options, Cohort& cohort,
+                                               const std::function<const TileLayout&(size_t slide)>& layout_of,
+                                               const Monitor& monitor) {
   const profiler::Span stage("read annotations");
-  std::vector<std::optional<Region>> tumours(cohort.slides.size());
+  std::vector<std::optional<Region>> tumors(cohort.slides.size());
   if (options.folder.empty()) {
     if (!options.groups.empty() || !options.partly_annotated.empty())
       fail<UsageError>("--group and --partly-annotated need --annotations");
-    return tumours;
+    return tumors;
   }
   if (cohort.classes.size() != 2)
     fail<UsageError>("annotations mark the positive one of two classes, and there are {}", listed(cohort.classes));
@@ -86,7 +86,7 @@ std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options
     if (file) unmatched.erase(*file);
     for (const size_t row : listings) unmatched_ids.erase(partly_ids[row]);
     if (cohort.slides[i].label == 0) {
-      tumours[i].emplace();
+      tumors[i].emplace();
       if (file) unused[fmt::format("not used, since the slide's label is '{}'", cohort.classes[0])].push_back(id);
     } else if (!listings.empty()) {
       unused["not used, since the slide is partly annotated"].push_back(id);
@@ -98,7 +98,7 @@ std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options
       const TileLayout& layout = layout_of(i);
       if (region.tiles_inside(layout.corners, layout.extent).empty())
         unused["give no tile labels, since they hold no tile"].push_back(id);
-      tumours[i] = std::move(region);
+      tumors[i] = std::move(region);
     }
   }
   for (const auto& file : unmatched) unused["files that match none of the slides"].push_back(file.filename());
@@ -106,9 +106,9 @@ std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options
   for (const auto& [why, ids] : unused)
     monitor.note(cohort.notes.emplace_back(fmt::format("annotations: {} ({}): {}", why, ids.size(), listed(ids))));
   const bool has_positive = std::ranges::count(cohort.slides, 1, &LabelledSlide::label) > 0;
-  require(!has_positive || std::ranges::any_of(tumours, [](const auto& tumour) { return tumour && !tumour->empty(); }),
+  require(!has_positive || std::ranges::any_of(tumors, [](const auto& tumor) { return tumor && !tumor->empty(); }),
           "{}: holds no usable annotation of any '{}' slide", options.folder.string(), cohort.classes[1]);
-  return tumours;
+  return tumors;
 }
 
 }  // namespace milgrad

@@ -16,8 +16,8 @@ struct AnnotationOptions {
 
 // The tumour of each of the cohort's slides: empty for a negative slide, and nothing where it is unknown. Notes, which
 // the cohort keeps, account for every annotation that is not used. Without a folder, all are unknown.
-std::vector<std::optional<Region>> read_tumours(const AnnotationOptions& options, Cohort& cohort,
-                                                const std::function<const TileLayout&(size_t slide)>& layout_of,
-                                                const Monitor& monitor);
+std::vector<std::optional<Region>> read_tumors(const AnnotationOptions& options, Cohort& cohort,
+                                               const std::function<const TileLayout&(size_t slide)>& layout_of,
+                                               const Monitor& monitor);
 
 }  // namespace milgrad

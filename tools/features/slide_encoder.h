@@ -2,6 +2,7 @@
 
 #include "milgrad/models/encoders/encoder.h"
 #include "milgrad/tools/features/cutting.h"
+#include "milgrad/tools/features/slide_stream.h"
 #include "milgrad/tools/job/compute.h"
 #include "milgrad/weights/load_encoder.h"
 
@@ -10,23 +11,13 @@ namespace milgrad {
 // For an encoder that must repeat features of another tool, which may have resized a ResNet's tiles.
 void require_input_size(const EncoderOptions& options);
 
-// What to do with a list of slides. Each of them ends in `consume` returning or in `failed`, in the list's order.
-struct SlideSteps {
-  // On any thread, several at once.
-  std::function<CutSlide(size_t slide)> open;
-  // `produce` passes on all of the slide's features, in order, as they come.
-  std::function<void(size_t slide, const CutSlide& cut, const std::function<void(const AppendTiles&)>& produce)>
-      consume;
-  std::function<void(size_t slide, const std::string& reason)> failed;
-};
-
-// From slides to features, with a worker for each of cpu_threads(). Workers open the coming slides and encode the
-// current ones in the same pool, so none waits between slides. The calling thread takes their results.
+// From slides or tiles to features, on all of cpu_threads().
 class SlideEncoder {
  public:
   SlideEncoder(const EncoderOptions& options, int tile_size, const ComputeOptions& compute, const Monitor& monitor);
 
-  void run(const std::vector<InputFile>& slides, const SlideSteps& steps);
+  // One stream at a time. It must not outlive the encoder.
+  SlideStream stream(const std::vector<InputFile>& slides, SlideStream::Open open);
   // From RGB tiles in memory to [tiles, width].
   void encode(std::span<const uint8_t> rgb, std::span<float> features);
 

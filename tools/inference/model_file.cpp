@@ -1,10 +1,12 @@
 #include "milgrad/tools/inference/model_file.h"
 
+#include <cmath>
+
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/heads/clam.h"
+#include "milgrad/models/registry.h"
+#include "milgrad/tools/inference/clam_checkpoint.h"
 #include "milgrad/weights/load.h"
-#include "milgrad/weights/names.h"
 #include "milgrad/weights/safetensors.h"
 
 namespace milgrad {
@@ -13,15 +15,41 @@ namespace {
 constexpr const char* kModelFormatKey = "milgrad_model";
 constexpr int kModelFormatVersion = 1;
 
-Model from_clam_checkpoint(const StateDict& checkpoint) {
-  const StateDict head = canonical_names(checkpoint);
-  Model model{{.architecture = "clam"}, {.source = checkpoint.source}};
-  for (int c = 0; c < ClamConfig::of(head).classes; ++c) model.info.classes.push_back(fmt::format("class_{}", c));
-  model.add_member(head);
-  return model;
+constexpr std::string_view kHeadOptionPrefix = "head.option.";
+
+// Its name and outputs are in the ModelInfo.
+Settings head_metadata(const HeadConfig& head) {
+  Settings metadata = {{"head.inputs", std::to_string(head.inputs)}, {"head.dropout", fmt::format("{}", head.dropout)}};
+  for (const auto& [name, value] : head.options)
+    metadata[std::string(kHeadOptionPrefix) + name] = fmt::format("{}", value);
+  return metadata;
+}
+
+HeadConfig stored_head(const Model& model) {
+  constexpr double kLargest = 1e15;
+  const StateDict& stored = model.weights;
+  if (!stored.metadata.contains("head.inputs")) return config_from_shapes(model);
+  const auto number = [&](const std::string& key) {
+    const double value = number_setting(stored.metadata, key, 0, stored.source);
+    require(std::abs(value) < kLargest, "{}: its {} is damaged", stored.source, key);
+    return value;
+  };
+  HeadConfig head{.name = model.info.architecture,
+                  .inputs = std::llround(number("head.inputs")),
+                  .outputs = std::ssize(model.info.classes),
+                  .dropout = number("head.dropout")};
+  for (const auto& [key, text] : stored.metadata) {
+    if (key.starts_with(kHeadOptionPrefix)) head.options[key.substr(kHeadOptionPrefix.size())] = number(key);
+  }
+  return head;
 }
 
 }  // namespace
+
+bool ModelInfo::overstates_tile_head() const {
+  const Recipe* known = find_recipe(recipe);
+  return tile_head && !reads_pixels() && known != nullptr && !known->reads_annotations;
+}
 
 Settings ModelInfo::to_metadata() const {
   Settings metadata = identity.to_metadata();
@@ -34,6 +62,7 @@ Settings ModelInfo::to_metadata() const {
                    {"tiling.level", tiling.level ? std::to_string(*tiling.level) : ""},
                    {"tile_head", tile_head ? "1" : "0"}});
   for (size_t c = 0; c < classes.size(); ++c) metadata[fmt::format("class.{}", c)] = classes[c];
+  if (target != ClassTarget::kName) metadata["target"] = target;
   for (const auto& [name, value] : extra) metadata["extra." + name] = value;
   return metadata;
 }
@@ -48,6 +77,7 @@ ModelInfo ModelInfo::from_metadata(const Settings& metadata, const std::string& 
                  .identity = FeatureIdentity::from_metadata(metadata, source),
                  .encoder_weights = setting(metadata, "encoder_weights"),
                  .tile_head = number("tile_head") == 1};
+  if (metadata.contains("target")) info.target = metadata.at("target");
   if (number("tiling.mpp") > 0) info.tiling.mpp = number("tiling.mpp");
   if (number("tiling.level") >= 0) info.tiling.level = static_cast<int>(std::min(number("tiling.level"), 1e3));
   if (info.identity.tile_size > 0) info.tiling.size = info.identity.tile_size;
@@ -76,6 +106,7 @@ void save_model(const Destination& destination, const Model& model) {
   const profiler::Span stage("save model");
   Settings metadata = model.info.to_metadata();
   metadata.merge(model.trained_on.to_metadata());
+  if (!model.info.reads_pixels()) metadata.merge(head_metadata(model.head));
   write_safetensors(destination, {.tensors = model.weights.tensors, .metadata = metadata});
 }
 
@@ -93,6 +124,8 @@ Model load_model(const std::filesystem::path& path) {
   Model model{ModelInfo::from_metadata(stored.metadata, stored.source), stored,
               TrainedOn::from_metadata(stored.metadata)};
   require(model.members() > 0, "{}: holds no network", stored.source);
+  if (!model.info.reads_pixels()) model.head = stored_head(model);
+  model.head.tile_labels = model.info.learnt_from_outlines();
   if (!model.trained_on.complete() && file.filename() == "model.safetensors")
     model.trained_on = TrainedOn::from_run_table(file.parent_path() / "predictions.csv", fingerprint(stored));
   return model;

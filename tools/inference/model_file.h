@@ -1,5 +1,7 @@
 #pragma once
 
+#include "milgrad/models/heads/head.h"
+#include "milgrad/models/targets/classes.h"
 #include "milgrad/tools/features/cutting.h"
 #include "milgrad/tools/inference/trained_on.h"
 #include "milgrad/weights/files/whole_file.h"
@@ -7,20 +9,25 @@
 
 namespace milgrad {
 
+constexpr const char* kPixelArchitecture = "tile-net";  // See TileModel.
+
 // All that prediction needs besides the tensors.
 struct ModelInfo {
-  std::string architecture;  // "clam": an ensemble of heads on features. "tile-net": see TileModel.
+  std::string architecture;  // A registered head's name, or kPixelArchitecture.
   std::string recipe;
-  std::vector<std::string> classes;  // Of two, the positive one is second.
+  std::vector<std::string> classes;  // The outputs' names. Of two classes, the positive one is second.
   double threshold = 0.5;
   FeatureIdentity identity;
   std::string encoder_weights;  // The hub name or the file. The identity has their hash.
   TilingOptions tiling;
-  bool tile_head = false;  // Whether it has a head for tiles that was trained at all.
+  bool tile_head = false;  // Whether it has learnt to classify tiles, from annotations or from pixels.
   Settings extra;          // What only this architecture needs.
+  std::string target = ClassTarget::kName;
 
-  // Whether that head learnt the tiles' classes. Plain CLAM's learns only which tiles get attention.
-  bool gives_tile_probabilities() const { return tile_head && recipe != "clam-sb" && recipe != "clam-mb"; }
+  bool reads_pixels() const { return architecture == kPixelArchitecture; }
+  // milgrad 0.1.0 also set tile_head for recipes that learn no tile's class, and wrote their tile probabilities.
+  bool overstates_tile_head() const;
+  bool learnt_from_outlines() const { return tile_head && !reads_pixels() && !overstates_tile_head(); }
 
   Settings to_metadata() const;
   static ModelInfo from_metadata(const Settings& metadata, const std::string& source);
@@ -30,6 +37,7 @@ struct Model {
   ModelInfo info;
   StateDict weights;  // Each network's tensors, under its member_prefix().
   TrainedOn trained_on;
+  HeadConfig head;  // Unless it reads pixels.
 
   static std::string member_prefix(int member) { return "member" + std::to_string(member) + "."; }
   int members() const;

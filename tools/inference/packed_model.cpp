@@ -1,7 +1,6 @@
 #include "milgrad/tools/inference/packed_model.h"
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/heads/clam.h"
 
 namespace milgrad {
 namespace {
@@ -27,7 +26,7 @@ void add_encoder_entries(Map& entries, const Map& added) {
 Model pack_encoder(Model model, EncoderOptions encoder, const TilingOptions& tiling, const Monitor& monitor) {
   ModelInfo& info = model.info;
   const std::string& source = model.weights.source;
-  if (info.architecture != "clam") fail<UsageError>("{}: reads pixels itself, and needs no other file", source);
+  if (info.reads_pixels()) fail<UsageError>("{}: reads pixels itself, and needs no other file", source);
   if (packed_encoder(model)) fail<UsageError>("{}: holds its encoder already", source);
   if (encoder.name.empty()) encoder.name = info.identity.encoder;
   if (encoder.weights.empty()) encoder.weights = info.encoder_weights;
@@ -54,7 +53,7 @@ Model pack_encoder(Model model, EncoderOptions encoder, const TilingOptions& til
   FeatureIdentity identity = made.identity();
   identity.mpp = tiling.mpp.value_or(0);
   check_identity(info.identity, identity, "cannot use this encoder for the model");
-  const int64_t inputs = ClamConfig::of(model.weights, Model::member_prefix(0)).inputs;
+  const int64_t inputs = model.head.inputs;
   require(made.width() == inputs, "{} gives {} features a tile, and the model takes {}", encoder.name, made.width(),
           inputs);
 

@@ -1,9 +1,8 @@
 #include "milgrad/tools/inference/predictor.h"
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/inference/clam_predictor.h"
+#include "milgrad/tools/inference/feature_predictor.h"
 #include "milgrad/tools/inference/packed_model.h"
-#include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/inference/tile_predictor.h"
 
 namespace milgrad {
@@ -26,9 +25,8 @@ std::unique_ptr<Predictor> make_predictor(const Model& model, PredictorOptions o
     options.encoder.packed = packed_encoder(model);
   }
 
-  if (info.architecture == "clam") return std::make_unique<ClamPredictor>(model, std::move(options), monitor);
-  if (info.architecture == TileModel::kArchitecture) return make_tile_predictor(model, std::move(options), monitor);
-  fail("{}: this milgrad doesn't know the architecture '{}'", model.weights.source, info.architecture);
+  if (info.reads_pixels()) return make_tile_predictor(model, std::move(options), monitor);
+  return std::make_unique<FeaturePredictor>(model, std::move(options), monitor);
 }
 
 }  // namespace milgrad

@@ -3,7 +3,7 @@
 #include "milgrad/tools/cohort/cohort.h"
 #include "milgrad/tools/features/slide_encoder.h"
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/job/shard.h"
 
 namespace milgrad {
@@ -13,8 +13,7 @@ struct PredictorOptions {
   EncoderOptions encoder;
   CuttingOptions cutting;
   ComputeOptions compute;
-  LabelOptions patients;       // Its slide_table, if any, says which slides a model that reads pixels scores together.
-  bool any_tile_head = false;  // Also take tile probabilities from plain CLAM's instance head, as a paper's table does.
+  LabelOptions patients;  // Its slide_table, if any, says which slides a model that reads pixels scores together.
 };
 
 // Every input ends in `scored` returning or in `failed`, on the calling thread.
@@ -26,7 +25,7 @@ struct PredictionSink {
   SharedFolder* folder = nullptr;  // If set, the inputs of other shards are left out.
 };
 
-// A model made ready to run: one implementation for each architecture.
+// A model made ready to run: one implementation for heads on features, and one for networks on pixels.
 class Predictor {
  public:
   virtual ~Predictor() = default;

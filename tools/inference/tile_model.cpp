@@ -7,7 +7,7 @@ namespace milgrad {
 
 void TileModel::describe_in(ModelInfo& info) const {
   const auto flag = [](bool value) { return value ? "1" : "0"; };
-  info.architecture = kArchitecture;
+  info.architecture = kPixelArchitecture;
   info.identity.tile_size = tile_size;
   info.tile_head = true;
   info.extra = {{"backbone", net.backbone.name},       {"attention", flag(net.attention)},

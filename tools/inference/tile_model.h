@@ -7,7 +7,6 @@ namespace milgrad {
 
 // What a model file says of a network that reads pixels, and of how its tiles are prepared.
 struct TileModel {
-  static constexpr const char* kArchitecture = "tile-net";
   static constexpr int kLeastTile = 32, kMostTile = 2048;  // A backbone halves its maps five times.
 
   TileNetConfig net;

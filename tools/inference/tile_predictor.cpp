@@ -96,18 +96,13 @@ class TilePredictor : public Predictor {
 
  private:
   SlideScores score(const TileSource& source, int tiles, const TileProgress& progress) const {
-    PatientScore score = score_patients(net_, source, {{0, tiles}}, model_.bag_size, progress)[0];
-    SlideScores whole{.probabilities = std::move(score.probabilities),
-                      .tiles = tiles,
-                      .tile_probability = std::move(score.tile_probabilities)};
-    for (const float value : score.attention) whole.attention.insert(whole.attention.end(), model_.net.classes, value);
-    return whole;
+    return {score_patients(net_, source, {{0, tiles}}, model_.bag_size, progress)[0]};
   }
 
   // Whole slides are not cut yet.
   std::map<std::string, TiledSlide> list_slides(const std::vector<std::filesystem::path>& paths) {
     std::vector<std::filesystem::path> folders, others;
-    for (const std::filesystem::path& path : paths) (is_tile_folder(path) ? folders : others).push_back(path);
+    std::ranges::partition_copy(paths, std::back_inserter(folders), std::back_inserter(others), is_tile_folder);
     if (!folders.empty() && !options_.cutting.roi.empty()) {
       fail<UsageError>("--roi is for slides, and {} holds none", folders[0].string());
     }
@@ -128,6 +123,7 @@ class TilePredictor : public Predictor {
 
   void find_patients(const std::map<std::string, TiledSlide>& slides) {
     std::vector<std::string> ids;
+    ids.reserve(slides.size());
     for (const auto& [id, slide] : slides) ids.push_back(id);
     const std::filesystem::path& table = options_.patients.slide_table;
     if (!table.empty()) patients_ = read_patients(options_.patients, ids);
@@ -174,11 +170,9 @@ class TilePredictor : public Predictor {
   }
 
   SlideScores share_of(const SlideScores& whole, const TiledSlide& slide, int64_t first) const {
-    SlideScores scores{.probabilities = whole.probabilities,
-                       .tiles = slide.size(),
-                       .layout = slide.layout,
-                       .patient_id = patients_.at(slide.input.id),
-                       .patient = &whole};
+    SlideScores scores{{.predictions = whole.predictions, .tiles = slide.size()}, slide.layout};
+    scores.patient_id = patients_.at(slide.input.id);
+    scores.patient = &whole;
     if (mpp_ == 0 || !slide.files.empty()) scores.unchecked = kScaleUnchecked;
     for (const auto field : {&SlideScores::attention, &SlideScores::tile_probability}) {
       if ((whole.*field).empty()) continue;

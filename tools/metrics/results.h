@@ -1,24 +1,22 @@
 #pragma once
 
-#include "milgrad/tools/cohort/cohort.h"
-#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/metrics/localisation.h"
-#include "milgrad/tools/metrics/metrics.h"
 
-// From a model's scores to metrics.json, for `train` and `evaluate` alike.
 namespace milgrad {
 
 // What is kept of one model's scores on one labelled slide.
 struct SlideResult {
   size_t slide = 0;  // An index into Cohort::slides.
-  std::vector<double> probabilities;
+  std::vector<double> predictions;
   std::optional<double> dice, tile_specificity;
   std::optional<LesionMatches> lesions;
   bool learnt_from_outlines = false;  // As in SlideScores.
-  int prediction = 0;                 // Once the threshold is known.
 
-  // Localisation is scored if the tumour and the tiles' places are known.
-  static SlideResult of(size_t slide, const SlideScores& scores, const std::optional<Region>& tumour = {});
+  // Localisation is scored if the tumour and the tiles' places are known, and the model can call tiles.
+  static SlideResult of(size_t slide, const SlideScores& scores, const std::optional<Region>& tumor = {});
+  // Scores localisation as for a slide with no regions.
+  void drop_regions();
 };
 using SlideResults = std::vector<SlideResult>;
 
@@ -27,38 +25,21 @@ struct FoldResults {
   double validation_loss = 0;
 };
 
+// Validation slides are each scored by their fold, and test slides by the deployed model.
+enum class ScoredSet { kValidation, kTest };
+inline const char* set_name(ScoredSet set) { return set == ScoredSet::kTest ? "test" : "validation"; }
+
+// What `train` or `evaluate` measured.
 struct Results {
   std::vector<FoldResults> folds;
-  SlideResults test;  // By the model that is deployed.
+  SlideResults test;
 
   // The folds' networks have one threshold. The deployed model has the same, unless it was trained anew.
   double fold_threshold = 0.5, threshold = 0.5;
   bool test_is_unseen = true;  // False if the model doesn't say what it was trained on.
 
-  SlideResults out_of_fold() const;
-  // Call it once the thresholds are set.
-  void decide();
-};
-
-ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort);
-
-std::string metrics_json(const Results& results, const Cohort& cohort);
-
-// A metrics.json read back.
-class MetricsFile {
- public:
-  explicit MetricsFile(const std::filesystem::path& path);
-  MetricsFile(const std::string& json, const std::string& source);
-
-  // The number at a JSON pointer such as "/folds/0/test/auc/value". NaN if there is none.
-  double number(const std::string& pointer) const;
-  // The headline figures, as lines for a terminal.
-  std::string summary() const;
-
- private:
-  std::map<std::string, double> numbers_;
-  std::string positive_;
-  bool test_is_unseen_ = true;
+  SlideResults of(ScoredSet set) const;
+  double threshold_of(ScoredSet set) const { return set == ScoredSet::kTest ? threshold : fold_threshold; }
 };
 
 }  // namespace milgrad

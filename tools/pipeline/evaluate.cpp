@@ -5,20 +5,20 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/splits.h"
-#include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/report/folder_pages.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/report/report.h"
 #include "milgrad/tools/table/text.h"
+#include "milgrad/tools/targets/figures.h"
 
 namespace milgrad {
 namespace {
 
-Cohort label_predictions(const EvaluateOptions& options, const Predictions& predictions) {
+Cohort label_predictions(const EvaluateOptions& options, const Predictions& predictions, const TargetTools& target) {
   std::vector<InputFile> inputs;
   inputs.reserve(predictions.size());
   for (const auto& [id, prediction] : predictions) inputs.push_back({id, options.folder / slide_folder(id)});
-  Cohort cohort = read_cohort(options.labels, inputs);
+  Cohort cohort = target.read_labels(options.labels, inputs);
   for (LabelledSlide& slide : cohort.slides) {
     const std::string& patient = predictions.at(slide.input.id).patient;
     if (slide.patient_known || patient.empty()) continue;
@@ -81,7 +81,7 @@ void keep_unseen_test_slides(Cohort& cohort, const TrainedOn& trained_on, const 
 void count_patients_once(Cohort& cohort, const Predictions& predictions) {
   std::set<std::tuple<std::string, int, std::vector<double>>> seen;
   const size_t repeats = std::erase_if(cohort.slides, [&](const LabelledSlide& slide) {
-    return !seen.emplace(slide.patient, slide.label, predictions.at(slide.input.id).probabilities).second;
+    return !seen.emplace(slide.patient, slide.label, predictions.at(slide.input.id).predictions).second;
   });
   if (repeats > 0) cohort.notes.push_back(fmt::format("left out, further slides of a patient: {}", repeats));
   std::set<std::pair<std::string, int>> patients;
@@ -99,9 +99,10 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   const Settings settings = exists(path / "settings.json") ? read_settings(path / "settings.json") : Settings();
   if (setting(settings, "command") != "predict")
     fail<UsageError>("{}: not a folder that `predict` wrote", path.string());
-  const OutputFolder folder(path, "predict");  // Its findings go when the predictions do.
-  folder.reserve(findings_files());
+  const OutputFolder folder(path, "predict");  // Its figures go when the predictions do.
   const ModelInfo model = ModelInfo::from_metadata(settings, path / "settings.json");
+  const TargetTools& target = target_tools(model.target);
+  folder.reserve(evaluation_files(target));
   const TrainedOn trained_on = exists(path / "trained_on.json")
                                    ? TrainedOn::from_metadata(read_settings(path / "trained_on.json"))
                                    : TrainedOn();
@@ -109,11 +110,11 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
           "{}: has no predictions.csv yet: `predict`, or one of its shards, has not ended", path.string());
   const Predictions predictions = read_predictions(path / "predictions.csv", model);
 
-  Cohort cohort = label_predictions(options, predictions);
-  use_classes(cohort, model.classes);
+  Cohort cohort = label_predictions(options, predictions, target);
+  target.follow_model(cohort, model);
   keep_unseen_test_slides(cohort, trained_on, path);
   const bool localises = !options.annotations.folder.empty();
-  if (model.architecture == TileModel::kArchitecture && !localises) count_patients_once(cohort, predictions);
+  if (model.reads_pixels() && !localises) count_patients_once(cohort, predictions);
   if (const int unknown = count_unknown_patients(cohort); unknown > 0)
     cohort.notes.push_back(
         fmt::format("the patients of {} slides are not known, so each slide counts as one of its own", unknown));
@@ -127,14 +128,14 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   std::vector<SlideScores> scores(cohort.slides.size());
   for (size_t i = 0; i < scores.size(); ++i) {
     if (localises) scores[i] = read_tile_scores(cohort.slides[i].input.path, model);
-    scores[i].probabilities = predictions.at(cohort.slides[i].input.id).probabilities;
+    scores[i].predictions = predictions.at(cohort.slides[i].input.id).predictions;
   }
   const auto layout_of = [&](size_t i) -> const TileLayout& { return scores[i].layout; };
-  const auto tumours = read_tumours(options.annotations, cohort, layout_of, monitor);
+  const auto tumors = read_tumors(options.annotations, cohort, layout_of, monitor);
   Results results{.threshold = model.threshold, .test_is_unseen = trained_on.complete()};
-  for (size_t i = 0; i < scores.size(); ++i) results.test.push_back(SlideResult::of(i, scores[i], tumours[i]));
-  results.decide();
-  write_findings(folder, {results, cohort, model, monitor.command});
+  for (size_t i = 0; i < scores.size(); ++i) results.test.push_back(SlideResult::of(i, scores[i], tumors[i]));
+  drop_regions_of_negative_slides(results, model);
+  write_evaluation(folder, {results, cohort, model, monitor.command});
   return MetricsFile(path / "metrics.json");
 }
 

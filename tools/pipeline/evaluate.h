@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/cohort/truth.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 
 namespace milgrad {
 

@@ -67,26 +67,30 @@ int extract_features(const ExtractOptions& options, const Monitor& monitor) {
   }
   for (const InputFile& input : pending) folder.reserve({tissue_picture_name(input)});
 
-  std::vector<Settings> own(pending.size());
-  const auto open = [&](size_t i) {
-    own[i] = cutter.settings(pending[i]);
+  std::vector<Settings> own_settings(pending.size());  // They take a look at the slide, so the workers find them.
+  SlideStream stream = encoder.stream(pending, [&](size_t i) {
+    own_settings[i] = cutter.settings(pending[i]);
     return cutter.cut(pending[i], folder.file(tissue_picture_name(pending[i])));
-  };
-  const auto write = [&](size_t i, const CutSlide& cut, const auto& produce) {
-    FeatureHeader header = encoder.header(cut);
-    Settings settings = shared;
-    settings.merge(own[i]);
-    settings["--weights"] = encoder.options().weights;  // Where to find them again. Their hash is what must match.
-    header.settings = settings_to_json(settings);
-    write_features(features.replace(pending[i], monitor), header, produce);
-    if (header.tiles > 0) {
-      status.add(pending[i].id, "done", header.tiles);
-    } else {
-      status.add(pending[i].id, "empty", 0, "no tissue was found");
+  });
+  for (size_t i = 0; i < pending.size(); ++i) {
+    const InputFile& slide = pending[i];
+    try {
+      FeatureHeader header = encoder.header(stream.next());
+      Settings settings = shared;
+      settings.merge(own_settings[i]);
+      settings["--weights"] = encoder.options().weights;  // Where to find them again. Their hash is what must match.
+      header.settings = settings_to_json(settings);
+      write_features(features.replace(slide, monitor), header, [&](const AppendTiles& append) { stream.read(append); });
+      if (header.tiles > 0) {
+        status.add(slide.id, "done", header.tiles);
+      } else {
+        status.add(slide.id, "empty", 0, "no tissue was found");
+      }
+    } catch (const std::runtime_error& error) {
+      status.add_failure(slide.id, error.what());
     }
-  };
-  encoder.run(pending,
-              {open, write, [&](size_t i, const std::string& why) { status.add_failure(pending[i].id, why); }});
+  }
+  stream.finish();
 
   const int failures = status.finish(folder);
   if (failures == 0 && options.shard.count == 1) features.finish();

@@ -7,6 +7,7 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/features/feature_folder.h"
 #include "milgrad/tools/table/text.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 namespace {
@@ -50,7 +51,8 @@ void refuse_half_overwritten(const FeatureCohort& data) {
 
 FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels) {
   const profiler::Span stage("read cohort");
-  FeatureCohort result{read_cohort(labels, list_inputs({folder}, InputKind::kFeatures))};
+  FeatureCohort result{
+      target_tools(target_of(labels)).read_labels(labels, list_inputs({folder}, InputKind::kFeatures))};
   Cohort& cohort = result.cohort;
   std::vector<std::string> empty;
   for (LabelledSlide& slide : std::exchange(cohort.slides, {})) {

@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/paper_rows.h"
+#include "milgrad/models/registry.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/job/output_folder.h"
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -48,40 +52,29 @@ std::string format_paper_table(const std::vector<PaperRow>& rows, const std::vec
          format_figures("deployed model", rows, figures, Reading::kDeployed);
 }
 
-std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOptions& clam, int seeds, bool more,
+std::string mixed_supervision_table(const TrainOptions& options, const FeatureOptions& features, int seeds, bool more,
                                     const Monitor& monitor) {
   if (seeds < 1) fail<UsageError>("--seeds must be 1 or more");
-  const Cohort cohort = read_cohort(options.labels, list_inputs({clam.features}, InputKind::kFeatures));
+  const Cohort cohort = read_cohort(options.labels, list_inputs({features.features}, InputKind::kFeatures));
   require(std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset) > 0,
           "{}: the table is of a test set, and no slide's split is 'test'", options.labels.table.string());
-  struct Method {
-    const char *name, *folder, *recipe;
-    double share;
-    bool phase_one_only = false;
-  };
-  std::vector<Method> methods = {{"CLAM", "clam", "clam-mb", 1},
-                                 {"mixed, 0 %", "mixed-0", "clam-mixed", 0},
-                                 {"mixed, 10 %", "mixed-10", "clam-mixed", 0.1},
-                                 {"mixed, 50 %", "mixed-50", "clam-mixed", 0.5},
-                                 {"mixed, 80 %", "mixed-80", "clam-mixed", 0.8}};
-  if (more) {
-    methods.push_back({"phase 1 alone, 80 %", "phase-one-80", "clam-mixed", 0.8, true});
-    methods.push_back({"MS-CLAM, 80 %", "ms-clam-80", "ms-clam", 0.8});
-  }
   const OutputFolder folder(options.out, "table");
   folder.reserve({"table.md"});
   std::vector<PaperRow> rows;
-  for (const Method& method : methods) {
-    PaperRow& row = rows.emplace_back(PaperRow{method.name});
-    ClamRunOptions variant = clam;
+  for (const MixedSupervisionRow& method : kMixedSupervisionRows) {
+    if (!method.in_paper && !more) continue;
+    FeatureOptions variant = features;
     variant.any_tile_head = true;
-    variant.annotated_share = method.share;
-    variant.phase_one_only = method.phase_one_only;
-    if (&method == methods.data()) variant.coverage = 0;  // Plain CLAM labels no tiles.
-    for (TrainOptions run = options; run.seed - options.seed < static_cast<uint64_t>(seeds); ++run.seed) {
+    variant.annotated_share = method.annotated_share;
+    if (method.flag != nullptr) variant.recipe_options[method.flag] = 1;
+    if (!recipe_named(method.recipe).reads_annotations) variant.coverage = 0;
+    PaperRow& row = rows.emplace_back(PaperRow{method.title});
+    for (int repeat = 0; repeat < seeds; ++repeat) {
+      TrainOptions run = options;
+      run.seed += repeat;
       run.recipe = method.recipe;
       run.out = options.out / fmt::format("{}-seed{}", method.folder, run.seed);
-      monitor.note(fmt::format("{}, seed {}", method.name, run.seed));
+      monitor.note(fmt::format("{}, seed {}", method.title, run.seed));
       row.runs.push_back(train_on_features(run, variant, monitor));
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/tools/pipeline/clam_run.h"
+#include "milgrad/tools/pipeline/feature_training.h"
 
 namespace milgrad {
 
@@ -19,9 +19,9 @@ std::string format_figures(const std::string& title, const std::vector<PaperRow>
 // folds, and by the deployed model. Each cell is the mean and deviation over the seeds.
 std::string format_paper_table(const std::vector<PaperRow>& rows, const std::vector<std::string>& figures);
 
-// Table 1 of Tourniaire et al. 2021: CLAM, then mixed supervision with 0, 10, 50 and 80 % of the annotations. `more`
-// adds phase 1 alone and MS-CLAM, at 80 %. Each run has a folder in options.out, and finished ones are kept.
-std::string mixed_supervision_table(const TrainOptions& options, const ClamRunOptions& clam, int seeds, bool more,
+// Table 1 of Tourniaire et al. 2021: see kMixedSupervisionRows. `more` adds the rows that are not in the paper.
+// Each run has a folder in options.out, and finished ones are kept.
+std::string mixed_supervision_table(const TrainOptions& options, const FeatureOptions& features, int seeds, bool more,
                                     const Monitor& monitor);
 
 }  // namespace milgrad

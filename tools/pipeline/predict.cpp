@@ -98,7 +98,7 @@ class PredictionJob {
   bool scored_as_before(const std::string& id, const SlideScores& scores) const {
     constexpr double kRounding = 1e-8;  // Of the table's digits.
     const auto same = [](double a, double b) { return std::abs(a - b) <= kRounding; };
-    return before_.contains(id) && std::ranges::equal(before_.at(id).probabilities, scores.probabilities, same);
+    return before_.contains(id) && std::ranges::equal(before_.at(id).predictions, scores.predictions, same);
   }
 
   void reject(const std::string& id, const std::string& why) {
@@ -142,7 +142,7 @@ class PredictionJob {
   void renew_maps(const InputFile& input, const SlideScores& recalled) {
     SlideScores scores = read_tile_scores(folder_.path() / slide_folder(input.id), model_.info);
     const Slide slide(input.path);
-    scores.probabilities = recalled.probabilities;
+    scores.predictions = recalled.predictions;
     scores.layout.slide_path = input.path;
     scores.layout.slide_size = {slide.width(), slide.height()};
     maps_.write(folder_, input.id, scores);
@@ -150,7 +150,7 @@ class PredictionJob {
   }
 
   void accept(const std::string& id, const SlideScores& scores, const char* outcome) {
-    predictions_[id] = {scores.probabilities, scores.patient_id};
+    predictions_[id] = {scores.predictions, scores.patient_id};
     status_.add(id, outcome, scores.tiles, scores.unchecked);
   }
 
@@ -162,7 +162,7 @@ class PredictionJob {
     RowsById rows;
     for (const auto& [id, slide] : predictions_) {
       CsvWriter row;
-      add_prediction(row, id, predicted_class(slide.probabilities, info.threshold), slide.probabilities, info);
+      add_prediction(row, id, slide.predictions, info, info.threshold);
       if (has_patients) row.text(slide.patient);
       rows[id] = row.end_row().content();
     }
@@ -175,7 +175,8 @@ class PredictionJob {
     folder_.write_table("predictions.csv", CsvWriter(columns).content(), rows,
                         SharedFolder::Written::kWhenAllHaveEnded);
     if (file_checksum(folder_.path() / "predictions.csv") == before) return;
-    for (const std::string& name : findings_files()) folder_.remove(name);  // They were of other predictions.
+    for (const std::string& name : evaluation_files(target_tools(info.target)))
+      folder_.remove(name);  // They were of other predictions.
   }
 
   // A pass of its own, so that overlapping tiles change no prediction and no figure. Returns how many slides failed in
@@ -187,7 +188,7 @@ class PredictionJob {
     int failures = 0;
     const auto scored = [&](const std::string& id, SlideScores scores) {
       if (!predictions_.contains(id)) return;
-      scores.probabilities = predictions_.at(id).probabilities;
+      scores.predictions = predictions_.at(id).predictions;
       maps_.redraw(folder_, id, scores);
     };
     const auto failed = [&](const std::string& id, const std::string& why) {

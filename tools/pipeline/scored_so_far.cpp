@@ -42,10 +42,11 @@ std::optional<ScoredSoFar::Recalled> ScoredSoFar::recall(const InputFile& slide)
   const std::filesystem::path path = folder_.path() / record(slide.id);
   const Settings saved = folder_.has(record(slide.id)) ? read_settings(path) : Settings();
   if (setting(saved, "key") != key) return std::nullopt;
-  SlideScores scores{.tiles = static_cast<int64_t>(number_setting(saved, "tiles", 0, path)),
-                     .unchecked = setting(saved, "unchecked")};
+  SlideScores scores;
+  scores.tiles = static_cast<int64_t>(number_setting(saved, "tiles", 0, path));
+  scores.unchecked = setting(saved, "unchecked");
   for (int c = 0; saved.contains(std::to_string(c)); ++c)
-    scores.probabilities.push_back(number_setting(saved, std::to_string(c), 0, path));
+    scores.predictions.push_back(number_setting(saved, std::to_string(c), 0, path));
   return Recalled{scores, !saved.contains("unchecked")};
 }
 
@@ -53,7 +54,7 @@ void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& score
   if (!keys_.contains(slide_id)) return;
   Settings saved = {
       {"key", keys_.at(slide_id)}, {"tiles", std::to_string(scores.tiles)}, {"unchecked", scores.unchecked}};
-  for (int c = 0; const double probability : scores.probabilities)
+  for (int c = 0; const double probability : scores.predictions)
     saved[std::to_string(c++)] = fmt::format("{}", probability);
   write_whole(folder_.file(record(slide_id)), settings_to_json(saved));
 }

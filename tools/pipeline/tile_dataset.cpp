@@ -4,6 +4,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/slide/parallel_jobs.h"
 #include "milgrad/tools/table/text.h"

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "milgrad/tools/pipeline/pixel_training.h"
 #include "milgrad/tools/pipeline/predict.h"
-#include "milgrad/tools/pipeline/tile_run.h"
 
 namespace milgrad {
 

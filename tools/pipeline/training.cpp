@@ -1,11 +1,10 @@
 #include "milgrad/tools/pipeline/training.h"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
-#include "milgrad/engine/autograd.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/table/text.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 namespace {
@@ -15,6 +14,7 @@ void check_training_options(const TrainOptions& options) {
     fail<UsageError>("--overwrite with --only-fold would discard the other folds; delete the folder instead");
   if (options.epochs.value_or(1) < 1) fail<UsageError>("--epochs must be 1 or more");
   if (options.patience.value_or(1) < 1) fail<UsageError>("--patience must be 1 or more");
+  if (options.batch.value_or(1) < 1) fail<UsageError>("--batch must be 1 or more");
   if (!(options.rate.value_or(1) > 0)) fail<UsageError>("--rate must be positive");
   if (!(options.weight_decay.value_or(0) >= 0)) fail<UsageError>("--weight-decay must be 0 or more");
   if (!(options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1))
@@ -24,7 +24,10 @@ void check_training_options(const TrainOptions& options) {
 }  // namespace
 
 void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout) {
-  const auto agree = [](auto& given, auto& value) { given = value = given.value_or(value); };
+  const auto agree = [](auto& given, auto& value) {
+    value = given.value_or(value);
+    given = value;
+  };
   agree(epochs, recipe_epochs);
   agree(patience, recipe_patience);
   agree(rate, rule.rate);
@@ -42,7 +45,8 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
                     unknown));
   }
   for (const std::string& note : cohort.notes) monitor.note(note);
-  use_classes(cohort, positive_last(cohort.classes, options.positive));
+  const TargetTools& target = target_tools(target_of(options.labels));
+  target.settle_outputs(cohort, options.positive);
   const KeepTogether unit = options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients;
   std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed, unit);
   for (const int fold : options.only_folds) {
@@ -51,48 +55,11 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
   for (const std::string& shortcut : audit_shortcuts(cohort, tiles, unit))
     monitor.note(cohort.notes.emplace_back("warning: " + shortcut));
 
-  std::vector<std::string> sizes(cohort.classes.size());
-  for (int c = 0; c < std::ssize(sizes); ++c)
-    sizes[c] = fmt::format("{} {}", std::ranges::count(cohort.slides, c, &LabelledSlide::label), cohort.classes[c]);
-  monitor.note(fmt::format("slides: {}; {} of them for testing; folds: {}", listed(sizes),
+  std::vector<size_t> all(cohort.slides.size());
+  std::iota(all.begin(), all.end(), 0);
+  monitor.note(fmt::format("slides: {}; {} of them for testing; folds: {}", target.describe(cohort, all),
                            std::ranges::count(cohort.slides, Subset::kTest, &LabelledSlide::subset), folds.size()));
   return folds;
-}
-
-std::string loss_digest(const Loss& loss, const Device& device, int32_t classes) {
-  if (!loss) return {};
-  std::string values;
-  Random random(1);
-  for (int32_t probe = 0; probe < 4 * classes; ++probe) {
-    std::vector<float> logits(classes);
-    for (float& logit : logits) logit = 3 * random.normal();
-    const Tensor value =
-        loss(Tensor::from(device, {1, classes}, logits), Tensor::from_indices(device, std::vector{probe % classes}));
-    require(value.size() == 1, "a loss must give one value, the mean over its rows, not {}", to_string(value.shape()));
-    values += fmt::format("{:.4g} ", value.item());
-  }
-  return digest(values);
-}
-
-void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name) {
-  constexpr int kProbes = 16;
-  if (!loss) return;
-  Random random(1);
-  for (int probe = 0; probe < kProbes; ++probe) {
-    std::vector<float> values(shape.rows * shape.classes);
-    std::vector<int32_t> labels(shape.rows);
-    for (float& logit : values) logit = 3 * random.normal();
-    for (int32_t& label : labels) label = random.below(shape.classes);
-    const Tensor logits = Tensor::from(device, {shape.rows, shape.classes}, values).require_grad();
-    const Tensor value = loss(logits, Tensor::from_indices(device, labels));
-    if (value.requires_grad()) backward(value);
-    const std::vector<float> gradient = logits.grad() ? logits.grad().floats() : std::vector<float>();
-    if (std::ranges::any_of(gradient, [](float slope) { return slope != 0; })) return;
-  }
-  fail<UsageError>(
-      "the {} has no gradient, so it would train nothing: it is constant on logits of [{}, {}], which is what a step "
-      "gives it",
-      name, shape.rows, shape.classes);
 }
 
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds) {
@@ -100,6 +67,7 @@ Settings training_settings(const TrainOptions& options, const Cohort& cohort, co
   for (const LabelledSlide& slide : cohort.slides) {
     slides += fmt::format("{}\n{}\n{}\n{} {}\n", slide.input.id, slide.patient, cohort.classes[slide.label],
                           slide.label, static_cast<int>(slide.subset));
+    for (const auto& [column, number] : slide.numbers) slides += fmt::format("{} {}\n", column, number);
   }
   for (const Fold& fold : folds) {
     for (const size_t slide : fold.validation) slides += fmt::format("{} ", slide);

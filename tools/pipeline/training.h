@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/models/heads/clam_losses.h"
+#include "milgrad/models/training/bag_training.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/job/compute.h"
 #include "milgrad/tools/job/settings.h"
@@ -22,28 +22,18 @@ struct TrainOptions {
   bool as_published = false;
   bool overwrite = false;
   ComputeOptions compute;
+  std::optional<int> batch;  // Bags a step.
 
   // Gives the recipe what is set here, and fills in the rest from it.
   void settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout);
 };
 
-// Checks the options, puts the positive class last, splits the cohort and audits it. `tiles` holds each slide's bag
+// Checks the options, settles the target's outputs, splits the cohort and audits it. `tiles` holds each slide's bag
 // size, or nothing. What the user should know is noted and added to the cohort's notes.
 std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
                              const Monitor& monitor);
 
 // The options that a resumed run must share, and a digest of the slides, labels and folds.
 Settings training_settings(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds);
-
-// Stands for a user's loss among the settings, so that a run is not resumed after that loss has changed: a digest of
-// its values on a few fixed logits. Empty if there is no such loss.
-std::string loss_digest(const Loss& loss, const Device& device, int32_t classes);
-
-struct LossShape {
-  int64_t rows, classes;
-};
-
-// Fails if a user's loss has no gradient on logits of this shape, as one that compares rows has none on a single row.
-void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name);
 
 }  // namespace milgrad

@@ -1,4 +1,4 @@
-milgrad_library(report PUBLIC milgrad_metrics PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+milgrad_library(report PUBLIC milgrad_targets PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 
 # html.cpp holds the files of pages/ as a table of names and raw strings.
 file(GLOB page_files CONFIGURE_DEPENDS pages/*)

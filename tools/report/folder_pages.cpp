@@ -5,10 +5,10 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/end_to_end/tile_scoring.h"
-#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/report/html.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/table/text.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 namespace {
@@ -105,13 +105,14 @@ std::vector<std::string> read_failed_slides(const std::filesystem::path& folder)
 
 void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   const std::filesystem::path folder = out.path();
-  std::vector<std::pair<std::string, std::vector<double>>> slides;
+  const TargetTools& target = target_tools(model.target);
+  std::vector<std::pair<std::string, Verdict>> slides;
   for (const auto& [id, slide] : read_predictions(folder / "predictions.csv", model))
-    slides.emplace_back(id, slide.probabilities);
-  const bool two = model.classes.size() == 2;
-  if (two) std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second[1]; });
+    slides.emplace_back(id, target.verdict(slide.predictions, model, model.threshold));
+  if (target.ranks_slides(model))
+    std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second.value; });
   Html rows, failures;
-  for (const auto& [id, probabilities] : slides) {
+  for (const auto& [id, verdict] : slides) {
     const std::string name = slide_folder(id);
     const auto linked = [&](const Html& content) {
       return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content)
@@ -120,19 +121,16 @@ void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
     const Html preview = exists(folder / name / "preview.jpg")
                              ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(name)))
                              : Html();
-    const int predicted = predicted_class(probabilities, model.threshold);
-    const double probability = probabilities[two ? 1 : predicted];
     rows += html(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td data-value="{:.9g}"><progress value="{:.3f}"></progress>)"
                  "{:.3f}</td></tr>\n",
-                 preview, linked(html("{}", id)), model.classes[predicted], probability, probability, probability);
+                 preview, linked(html("{}", id)), verdict.name, verdict.value, verdict.value, verdict.value);
   }
   for (const auto& [id, why] : read_reasons(folder, Slides::kFailed))
     failures += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
   for (const std::string& remark : read_remarks(folder)) failures += html(R"(<li class="warning">{}</li>)", remark);
-  std::string summary = fmt::format("{} slide{}.", slides.size(), slides.size() == 1 ? "" : "s");
-  if (two)
-    summary += fmt::format(" A slide is called {} from a probability of {:.3f}.", model.classes[1], model.threshold);
-  const std::string column = fmt::format("p({})", two ? model.classes[1] : "prediction");
+  const std::string summary =
+      fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
+  const std::string column = target.value_name(model);
   write_page(out.file("index.html"), "Predictions",
              filled("predictions.html", {{"summary", html("{}", summary)},
                                          {"failures", failures},

@@ -22,7 +22,7 @@ void write_figures(const Destination& figure, const Destination& preview, const 
   std::vector<HeatLayer> layers = maps.layers();
   for (HeatLayer& layer : layers) {
     if (layer.scale == HeatScale::kEvidence)
-      layer.title += fmt::format(" (p = {:.2f})", page.scores.probabilities[page.scores.shown_class()]);
+      layer.title += fmt::format(" (p = {:.2f})", page.scores.predictions[page.scores.shown_output()]);
   }
   const double mpp = page.scores.layout.slide_mpp;
   write_image(figure, heatmap_figure(background, maps.cells(), maps.cell_side(), layers,
@@ -111,10 +111,12 @@ void MapWriter::draw(const OutputFolder& folder, const std::string& slide_id, co
       beside();
       write_page();
     }};
-  if (!maps.cells().empty()) {
+  if (!maps.layers().empty()) {
     jobs.emplace_back([&] { write_figures(file("heatmap.png"), file("preview.jpg"), page); });
     jobs.emplace_back(
         staged("write pyramid", [&] { write_heat_pyramid(file("heatmap.tiff"), maps, layout.slide_mpp); }));
+  }
+  if (!maps.layers().empty() && maps.calls_tiles()) {
     jobs.emplace_back(staged(
         "write regions", [&] { write_regions(file("regions.geojson"), file("regions.xml"), maps, layout.bounds); }));
   }

@@ -67,7 +67,7 @@ std::string stroke_of(const Series& series) {
 
 }  // namespace
 
-Html line_plot(const Plot& plot) {
+Html draw_chart(const Plot& plot) {
   const Axis x(plot, &Vertex::x), y(plot, &Vertex::y);
   const auto place = [&](Vertex v) { return Vertex{kPlotLeft + x.pixels(v.x), kPlotTop + kPlotSide - y.pixels(v.y)}; };
   const auto rule = [](int tick) { return tick == 0 ? R"(stroke="#5b6472")" : R"(stroke="#e6e8ec")"; };
@@ -111,8 +111,10 @@ Html line_plot(const Plot& plot) {
   return svg_figure(plot, height, svg);
 }
 
-Html confusion_plot(const std::string& title, const std::vector<std::string>& classes,
-                    const std::vector<std::vector<int>>& counts) {
+Html draw_chart(const Confusion& confusion) {
+  const std::vector<std::string>& classes = confusion.classes;
+  const std::vector<std::vector<int>>& counts = confusion.counts;
+  const std::string& title = confusion.title;
   const double side = kPlotSide / static_cast<double>(classes.size());
   Html svg = html(R"(<rect x="{0}" y="{1}" width="{2}" height="{2}" fill="none" stroke="#9aa1ac"/>)", kPlotLeft,
                   kPlotTop, kPlotSide);

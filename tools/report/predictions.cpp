@@ -9,9 +9,9 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/report/top_tiles.h"
 #include "milgrad/tools/table/text.h"
+#include "milgrad/tools/targets/target_tools.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -41,7 +41,11 @@ std::string tiles_csv(const SlideScores& scores, const std::vector<TileColumn>& 
   CsvWriter table(header);
   const std::vector<Point>& corners = scores.layout.corners;
   for (int64_t i = 0; i < scores.tiles; ++i) {
-    corners.empty() ? table.number(NAN).number(NAN) : table.number(corners[i].x).number(corners[i].y);
+    if (corners.empty()) {
+      table.number(NAN).number(NAN);
+    } else {
+      table.number(corners[i].x).number(corners[i].y);
+    }
     for (const TileColumn& column : columns) table.number(column.values[i]);
     if (!scores.tile_files.empty()) table.text(scores.tile_files[i]);
     table.end_row();
@@ -107,16 +111,15 @@ std::string slide_folder(const std::string& slide_id) {
 }
 
 ColumnNames prediction_columns(const ModelInfo& model) {
-  ColumnNames columns = {"slide_id", "prediction"};
-  for (const std::string& name : model.classes) columns.push_back("p_" + name);
+  ColumnNames columns = target_tools(model.target).columns(model);
+  columns.insert(columns.begin(), "slide_id");
   return columns;
 }
 
-CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, int prediction,
-                          std::span<const double> probabilities, const ModelInfo& model) {
-  table.text(slide_id).text(model.classes[prediction]);
-  for (const double probability : probabilities) table.number(probability);
-  return table;
+void add_prediction(CsvWriter& table, const std::string& slide_id, const std::vector<double>& predictions,
+                    const ModelInfo& model, double threshold) {
+  table.text(slide_id);
+  target_tools(model.target).add_cells(table, predictions, model, threshold);
 }
 
 Predictions read_predictions(const std::filesystem::path& path, const ModelInfo& model) {
@@ -129,7 +132,8 @@ Predictions read_predictions(const std::filesystem::path& path, const ModelInfo&
   for (const TableRow& row : table.rows) {
     require(!predictions.contains(row[0]), "{}: row {}: {} is there twice", table.source, row.number, row[0]);
     SlidePrediction& slide = predictions[row[0]];
-    for (size_t c = 2; c < names.size(); ++c) slide.probabilities.push_back(number_cell(table, row, c));
+    for (size_t c = names.size() - model.classes.size(); c < names.size(); ++c)
+      slide.predictions.push_back(number_cell(table, row, c));
     slide.patient = row[names.size()];
   }
   return predictions;
@@ -143,7 +147,7 @@ void write_tile_outputs(const OutputFolder& folder, const std::string& slide_id,
   const TileLayout& layout = scores.layout;
   write_whole(file("tiles.csv"), tiles_csv(scores, columns));
   if (scores.patient != nullptr)
-    write_image(file("top_tiles.png"), top_tiles_sheet(*scores.patient, model.classes[scores.shown_class()]));
+    write_image(file("top_tiles.png"), top_tiles_sheet(*scores.patient, model.classes[scores.shown_output()]));
   if (layout.corners.empty()) return;
   Settings slide = {{"tile_extent", fmt::format("{}", layout.extent)},
                     {"slide_mpp", fmt::format("{}", layout.slide_mpp)},
@@ -157,7 +161,8 @@ void write_tile_outputs(const OutputFolder& folder, const std::string& slide_id,
 
 SlideScores read_tile_scores(const std::filesystem::path& subfolder, const ModelInfo& model) {
   const profiler::Span stage("read tile scores");
-  SlideScores scores{.layout = read_slide_json(subfolder)};
+  SlideScores scores;
+  scores.layout = read_slide_json(subfolder);
   const Table table = read_table(subfolder / "tiles.csv", {"x", "y"});
   scores.tiles = std::ssize(table.rows);
   const size_t x = table.column({"x"}), y = table.column({"y"});
@@ -180,11 +185,9 @@ SlideScores read_tile_scores(const std::filesystem::path& subfolder, const Model
   for (std::string& name : evidence) name.insert(0, "evidence_");
   scores.evidence = values_in(evidence);
   scores.attention = values_in(ColumnNames(model.classes.size(), "attention"));
-  if (model.gives_tile_probabilities())
+  if (!model.overstates_tile_head())
     scores.tile_probability = values_in(ColumnNames(model.classes.size(), "tile_probability"));
-  require(!scores.evidence.empty() || !scores.tile_probability.empty(),
-          "{}: its columns are not those that `predict` wrote", table.source);
-  scores.learnt_from_outlines = model.gives_tile_probabilities() && model.architecture != TileModel::kArchitecture;
+  scores.learnt_from_outlines = model.learnt_from_outlines();
   return scores;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/job/output_folder.h"
 #include "milgrad/tools/table/table.h"
 
@@ -12,15 +12,15 @@ namespace milgrad {
 std::string slide_folder(const std::string& slide_id);
 
 struct SlidePrediction {
-  std::vector<double> probabilities;
+  std::vector<double> predictions;
   std::string patient;  // If `predict` had a slide table.
 };
 using Predictions = std::map<std::string, SlidePrediction>;
 
-// Each row of predictions.csv starts with slide_id, prediction and p_<class>.
+// Each row of predictions.csv starts with slide_id and the target's columns.
 ColumnNames prediction_columns(const ModelInfo& model);
-CsvWriter& add_prediction(CsvWriter& table, const std::string& slide_id, int prediction,
-                          std::span<const double> probabilities, const ModelInfo& model);
+void add_prediction(CsvWriter& table, const std::string& slide_id, const std::vector<double>& predictions,
+                    const ModelInfo& model, double threshold);
 Predictions read_predictions(const std::filesystem::path& path, const ModelInfo& model);
 
 // Writes a slide's tiles.csv and, if the tiles' places are known, slide.json and tiles.geojson.

@@ -5,94 +5,127 @@
 #include <set>
 
 #include "milgrad/engine/profiler.h"
+#include "milgrad/tools/report/plot.h"
 #include "milgrad/tools/report/predictions.h"
+#include "milgrad/tools/targets/figures.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 namespace {
 
+std::string plot_file(const std::string& name) { return "plots/" + name + ".svg"; }
+std::string plot_file(ScoredSet set, const std::string& chart) { return plot_file(set_name(set) + ("-" + chart)); }
+
 Html headline_figures(const std::string& set, const MetricsFile& metrics) {
-  const std::pair<const char*, const char*> figures[] = {{"auc", "AUC"},
-                                                         {"auprc", "AUPRC"},
-                                                         {"sensitivity", "Sensitivity"},
-                                                         {"specificity", "Specificity"},
-                                                         {"f1", "F1"},
-                                                         {"accuracy", "Accuracy"},
-                                                         {"dice", "Dice"},
-                                                         {"tile_specificity", "Tile specificity"},
-                                                         {"froc", "FROC"}};
   Html cards;
-  for (const auto& figure : figures) {
+  for (const FigureName& figure : kFigureNames) {
     const auto part = [&](const char* field) {
-      return metrics.number(fmt::format("/{}/{}/{}", set, figure.first, field));
+      return metrics.number(fmt::format("/{}/{}/{}", set, figure.key, field));
     };
     if (std::isnan(part("value"))) continue;
     std::string spread;
     if (!std::isnan(part("deviation"))) spread = fmt::format("± {:.3f}, ", part("deviation"));
     if (!std::isnan(part("slides"))) spread += fmt::format("n = {}", part("slides"));
     if (!std::isnan(part("low"))) spread = fmt::format("{:.3f} to {:.3f}", part("low"), part("high"));
-    cards += html("<li><span>{}</span><b>{:.3f}</b><small>{}</small></li>\n", figure.second, part("value"), spread);
+    cards += html("<li><span>{}</span><b>{:.3f}</b><small>{}</small></li>\n", figure.title, part("value"), spread);
   }
   return cards;
 }
 
-Html saved_plots(const OutputFolder& folder, const NamedPlots& plots) {
-  Html figures;
-  for (const auto& [name, svg] : plots) {
-    write_whole(folder.file("plots/" + name + ".svg"), svg.markup);
-    figures += html(R"(<figure>{0}<figcaption>plots/{1}.svg</figcaption></figure>)", svg, name);
-  }
-  return html(R"(<div class="plots">{}</div>)", figures);
+// Writes the chart to its file, and returns it for the page.
+Html saved_chart(const OutputFolder& folder, const std::string& file, const Chart& chart) {
+  const Html svg = std::visit([](const auto& data) { return draw_chart(data); }, chart);
+  write_whole(folder.file(file), svg.markup);
+  return html("<figure>{}<figcaption>{}</figcaption></figure>", svg, file);
 }
 
 // As "30 slides of 28 patients: 15 normal, 15 tumor".
-std::string describe_set(const SlideResults& results, const Cohort& cohort) {
+std::string describe_set(const SlideResults& results, const Cohort& cohort, const TargetTools& target) {
   std::set<std::string> patients;
-  std::map<int, int> sizes;
+  std::vector<size_t> slides;
   for (const SlideResult& result : results) {
     patients.insert(cohort.slides[result.slide].patient);
-    ++sizes[cohort.slides[result.slide].label];
+    slides.push_back(result.slide);
   }
-  std::string text = fmt::format("{} slides", results.size());
-  text += count_unknown_patients(cohort) == 0 ? fmt::format(" of {} patients:", patients.size()) : ":";
-  for (const auto& [label, size] : sizes) text += fmt::format(" {} {},", size, cohort.classes[label]);
-  text.pop_back();
-  return text;
+  const std::string of_patients =
+      count_unknown_patients(cohort) == 0 ? fmt::format(" of {} patients", patients.size()) : "";
+  return fmt::format("{} slides{}: {}", slides.size(), of_patients, target.describe(cohort, slides));
 }
 
-Html audit_findings(const Findings& findings) {
+Html set_section(const OutputFolder& folder, const Evaluation& evaluation, const MetricsFile& metrics, ScoredSet set) {
+  const SlideResults results = evaluation.results.of(set);
+  if (results.empty()) return {};
+  const TargetTools& target = target_tools(evaluation.model.target);
+  const std::vector<std::string> names = target.chart_names();
+  const std::vector<Chart> charts = target.charts(set, evaluation.results, evaluation.cohort, metrics);
+  Html plots;
+  for (size_t i = 0; i < charts.size(); ++i) plots += saved_chart(folder, plot_file(set, names.at(i)), charts[i]);
+  const bool is_test = set == ScoredSet::kTest;
+  const char* caveat = is_test ? "Under each figure is its 95 % interval."
+                               : "Each was scored by the fold that left it out. These slides chose the epoch and the "
+                                 "threshold, so the figures and their 95 % intervals are optimistic.";
+  return html(R"(<section><h2>{}</h2><p class="note">{}. {}</p><ul class="figures">{}</ul>)"
+              R"(<div class="plots">{}</div></section>)",
+              is_test ? "Test set" : "Validation", describe_set(results, evaluation.cohort, target), caveat,
+              headline_figures(set_name(set), metrics), plots);
+}
+
+Plot loss_plot(const std::string& title, const Histories& histories, double EpochRecord::*loss) {
+  Plot plot{.title = title, .x_label = "Epoch", .y_label = "Loss"};
+  for (const auto& [name, history] : histories) {
+    Series series{.name = name, .colour = static_cast<int>(plot.series.size())};
+    for (const EpochRecord& record : history) {
+      if (std::isnan(record.*loss)) continue;
+      series.line.push_back({series.line.size() + 1.0, record.*loss});
+      if (record.best) series.dots = {series.line.back()};
+    }
+    if (!series.line.empty()) plot.series.push_back(std::move(series));
+  }
+  return plot;
+}
+
+Html training_section(const OutputFolder& folder, const Histories& histories) {
+  if (histories.empty()) return {};
+  Html plots = saved_chart(folder, plot_file("training-loss"),
+                           loss_plot("Training loss", histories, &EpochRecord::training_loss));
+  plots += saved_chart(folder, plot_file("validation-loss"),
+                       loss_plot("Validation loss", histories, &EpochRecord::validation_loss));
+  return html(R"(<section><h2>Training</h2><p class="note">{}</p><div class="plots">{}</div></section>)",
+              "A dot marks the epoch that was kept. A second phase carries on the count.", plots);
+}
+
+Html audit_remarks(const Evaluation& evaluation) {
   Html items;
-  for (const std::string& note : findings.cohort.notes)
+  for (const std::string& note : evaluation.cohort.notes)
     items += html(R"(<li class="{}">{}</li>)", note.starts_with("warning") ? "warning" : "", note);
-  if (findings.results.folds.empty()) {
+  if (evaluation.results.folds.empty()) {
     items += html("<li>The search for shortcuts is in the report of the training run.</li>");
-  } else if (std::ranges::none_of(findings.cohort.notes,
+  } else if (std::ranges::none_of(evaluation.cohort.notes,
                                   [](const auto& note) { return note.starts_with("warning"); })) {
     items += html(R"(<li class="clear">No patient is in two sets, and the audit found no shortcut to the label.</li>)");
   }
   return items;
 }
 
-Html patient_table(const OutputFolder& folder, const Findings& findings) {
-  const Cohort& cohort = findings.cohort;
-  const bool two = cohort.classes.size() == 2;
+Html patient_table(const OutputFolder& folder, const Evaluation& evaluation) {
+  const Cohort& cohort = evaluation.cohort;
+  const Results& results = evaluation.results;
+  const TargetTools& target = target_tools(evaluation.model.target);
   struct Row {
-    bool right;
-    double on_label;
+    Appraisal appraisal;
     const SlideResult* result;
     std::string set;
   };
   std::vector<Row> rows;
-  const auto add = [&](const SlideResults& results, const std::string& set) {
-    for (const SlideResult& result : results) {
-      const int label = cohort.slides[result.slide].label;
-      rows.push_back({result.prediction == label, result.probabilities[label], &result, set});
-    }
-  };
-  add(findings.results.test, "test");
-  for (int number = 1; const FoldResults& fold : findings.results.folds)
-    add(fold.validation, fmt::format("validation, fold {}", number++));
-  std::ranges::stable_sort(rows, {}, [](const Row& row) { return std::pair(row.right, row.on_label); });
+  for (const SlideResult& result : results.test)
+    rows.push_back({target.appraise(result, cohort, results.threshold), &result, "test"});
+  for (size_t fold = 0; fold < results.folds.size(); ++fold) {
+    for (const SlideResult& result : results.folds[fold].validation)
+      rows.push_back({target.appraise(result, cohort, results.fold_threshold), &result,
+                      fmt::format("validation, fold {}", fold + 1)});
+  }
+  std::ranges::stable_sort(rows, {},
+                           [](const Row& row) { return std::pair(row.appraisal.right, row.appraisal.merit); });
   const bool any_dice = std::ranges::any_of(rows, [](const Row& row) { return row.result->dice.has_value(); });
 
   Html body;
@@ -102,16 +135,15 @@ Html patient_table(const OutputFolder& folder, const Findings& findings) {
     const Html name = exists(folder.path() / slide_folder(id) / "index.html")
                           ? html(R"(<a href="{}/index.html">{}</a>)", url_part(slide_folder(id)), id)
                           : html("{}", id);
-    body +=
-        html(R"(<tr class="{0}"><td>{1}</td><td>{2}</td><td>{3}</td><td>{4}</td><td>{5}</td><td>{0}</td>{6}{7}{8}</tr>)"
-             "\n",
-             row.right ? "right" : "wrong", slide.patient_known ? slide.patient : "unknown", name, row.set,
-             cohort.classes[slide.label], cohort.classes[row.result->prediction], probability_cell(row.on_label),
-             two ? probability_cell(row.result->probabilities[1]) : Html(),
-             any_dice ? probability_cell(row.result->dice.value_or(NAN)) : Html());
+    Html cells =
+        html("<td>{}</td><td>{}</td><td>{}</td>", slide.patient_known ? slide.patient : "unknown", name, row.set);
+    for (const std::string& text : row.appraisal.texts) cells += html("<td>{}</td>", text);
+    for (const double number : row.appraisal.numbers) cells += probability_cell(number);
+    if (any_dice) cells += probability_cell(row.result->dice.value_or(NAN));
+    body += html("<tr class=\"{}\">{}</tr>\n", row.appraisal.right ? "right" : "wrong", cells);
   }
-  std::vector<std::string> header = {"Patient", "Slide", "Set", "Label", "Prediction", "Outcome", "p(label)"};
-  if (two) header.push_back(fmt::format("p({})", cohort.classes[1]));
+  ColumnNames header = {"Patient", "Slide", "Set"};
+  std::ranges::copy(target.appraisal_columns(cohort), std::back_inserter(header));
   if (any_dice) header.emplace_back("Dice");
   return sortable_table(header, body);
 }
@@ -124,64 +156,50 @@ Html settings_list(const Settings& settings) {
   return items;
 }
 
-void write_report(const OutputFolder& folder, const Findings& findings, const MetricsFile& metrics) {
+void write_report(const OutputFolder& folder, const Evaluation& evaluation, const MetricsFile& metrics) {
   const profiler::Span stage("write report");
-  const ModelInfo& model = findings.model;
-  Html sections;
-  const auto add_set = [&](const char* set, const char* title, const SlideResults& results, const char* caveat) {
-    if (results.empty()) return;
-    sections += html(R"(<section><h2>{}</h2><p class="note">{}. {}</p><ul class="figures">{}</ul>{}</section>)", title,
-                     describe_set(results, findings.cohort), caveat, headline_figures(set, metrics),
-                     saved_plots(folder, plots_of_set(set, findings, metrics)));
-  };
-  add_set("test", "Test set", findings.results.test, "Under each figure is its 95 % interval.");
-  add_set("validation", "Validation", findings.results.out_of_fold(),
-          "Each was scored by the fold that left it out. These slides chose the epoch and the threshold, so the "
-          "figures and their 95 % intervals are optimistic.");
-  if (!findings.histories.empty()) {
-    sections += html(R"(<section><h2>Training</h2><p class="note">{}</p>{}</section>)",
-                     "A dot marks the epoch that was kept. A second phase carries on the count.",
-                     saved_plots(folder, loss_plots(findings.histories)));
-  }
+  const ModelInfo& model = evaluation.model;
+  const Results& results = evaluation.results;
+  Html sections = set_section(folder, evaluation, metrics, ScoredSet::kTest);
+  sections += set_section(folder, evaluation, metrics, ScoredSet::kValidation);
+  sections += training_section(folder, evaluation.histories);
 
   const Settings about_model = model.to_metadata();
   Settings settings = read_settings(folder.path() / "settings.json");
   std::erase_if(settings, [&](const auto& entry) { return about_model.contains(entry.first); });
   settings["version"] = MILGRAD_VERSION;
-  std::string summary = model.recipe.empty() ? "A CLAM checkpoint." : fmt::format("Recipe {}.", model.recipe);
-  summary += model.classes.size() == 2
-                 ? fmt::format(" A slide is called {} from a probability of {:.3f}.", model.classes[1], model.threshold)
-                 : " Figures are means over the classes, each against the rest. Thin curves are folds.";
-  if (!findings.results.folds.empty() && findings.results.fold_threshold != model.threshold)
+  std::string summary = model.recipe.empty() ? "A bare checkpoint. " : fmt::format("Recipe {}. ", model.recipe);
+  summary += target_tools(model.target).explain(model);
+  if (!results.folds.empty() && results.fold_threshold != model.threshold)
     summary += fmt::format(" The folds' own networks, which score the validation slides, call it from {:.3f}.",
-                           findings.results.fold_threshold);
-  const std::string title = findings.results.folds.empty() ? "Evaluation report" : "Training report";
+                           results.fold_threshold);
+  const std::string title = results.folds.empty() ? "Evaluation report" : "Training report";
   write_page(folder.file("report.html"), title,
              filled("report.html", {{"title", html("{}", title)},
                                     {"summary", html("{}", summary)},
-                                    {"audit", audit_findings(findings)},
+                                    {"audit", audit_remarks(evaluation)},
                                     {"sections", sections},
-                                    {"patients", patient_table(folder, findings)},
-                                    {"command", html("{}", findings.command)},
+                                    {"patients", patient_table(folder, evaluation)},
+                                    {"command", html("{}", evaluation.command)},
                                     {"settings", settings_list(settings)},
                                     {"model", settings_list(about_model)}}));
 }
 
 }  // namespace
 
-std::vector<std::string> findings_files() {
-  std::vector<std::string> names = {"metrics.json", "report.html", "plots/training-loss.svg",
-                                    "plots/validation-loss.svg"};
-  for (const char* set : {"validation", "test"}) {
-    for (const char* plot : {"roc", "precision-recall", "confusion", "calibration"})
-      names.push_back(fmt::format("plots/{}-{}.svg", set, plot));
+std::vector<std::string> evaluation_files(const TargetTools& target) {
+  std::vector<std::string> names = {"metrics.json", "report.html", plot_file("training-loss"),
+                                    plot_file("validation-loss")};
+  for (const ScoredSet set : {ScoredSet::kValidation, ScoredSet::kTest}) {
+    for (const std::string& chart : target.chart_names()) names.push_back(plot_file(set, chart));
   }
   return names;
 }
 
-void write_findings(const OutputFolder& folder, const Findings& findings) {
-  const std::string metrics = metrics_json(findings.results, findings.cohort);
-  write_report(folder, findings, MetricsFile(metrics, "metrics.json"));
+void write_evaluation(const OutputFolder& folder, const Evaluation& evaluation) {
+  const std::string metrics =
+      metrics_json(evaluation.results, evaluation.cohort, target_tools(evaluation.model.target));
+  write_report(folder, evaluation, MetricsFile(metrics, "metrics.json"));
   write_whole(folder.file("metrics.json"), metrics);  // Last, since it marks a run as finished.
 }
 

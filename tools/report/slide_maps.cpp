@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "milgrad/tools/metrics/localisation.h"
-#include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 namespace {
@@ -44,24 +44,29 @@ std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std
   return cells;
 }
 
+HeatScale main_scale_of(const Scores& scores) {
+  if (!scores.evidence.empty()) return HeatScale::kEvidence;
+  return scores.tile_probability.empty() ? HeatScale::kRank : HeatScale::kProbability;
+}
+
 }  // namespace
 
 SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model)
-    : class_name_(model.classes[scores.shown_class()]),
+    : class_name_(model.classes[scores.shown_output()]),
       slide_size_(scores.layout.slide_size),
-      has_regions_(scores.learnt_from_outlines ||
-                   predicted_class(scores.probabilities, model.threshold) == scores.shown_class()),
       values_{scores.shown(scores.attention), scores.shown_evidence(), scores.shown(scores.tile_probability)},
-      main_scale_(scores.evidence.empty() ? HeatScale::kProbability : HeatScale::kEvidence),
-      main_tile_values_(values_[scores.evidence.empty() ? 2 : 1]) {
+      main_scale_(main_scale_of(scores)) {
+  if (main_scale_ != HeatScale::kRank) main_tile_values_ = values_of(main_scale_);
+  const Verdict verdict = target_tools(model.target).verdict(scores.predictions, model, model.threshold);
+  has_regions_ = calls_tiles() && (scores.learnt_from_outlines || !verdict.is_negative);
   const TileLayout& layout = scores.layout;
   if (layout.corners.empty()) return;
   const int overlap = overlap_of(layout);
   cell_side_ = layout.extent / overlap;
   cells_ = overlap == 1 ? layout.corners : average_over_cells(layout, overlap, values_);
-  layers_ = {{"Attention", HeatScale::kRank, values_[0]},
-             {"Evidence for " + class_name_, HeatScale::kEvidence, values_[1]},
-             {"Tile probability of " + class_name_, HeatScale::kProbability, values_[2]}};
+  layers_ = {{"Attention", HeatScale::kRank, values_of(HeatScale::kRank)},
+             {"Evidence for " + class_name_, HeatScale::kEvidence, values_of(HeatScale::kEvidence)},
+             {"Tile probability of " + class_name_, HeatScale::kProbability, values_of(HeatScale::kProbability)}};
   std::erase_if(layers_, [](const HeatLayer& layer) { return layer.values.empty(); });
   if (slide_size_.x > 0 && slide_size_.y > 0) return;
   const auto reach = static_cast<int64_t>(std::ceil(cell_side_));
@@ -71,7 +76,8 @@ SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model)
 }
 
 std::vector<Point> SlideMaps::called_cells() const {
-  const std::vector<float> strengths = tile_strengths(values_[2], values_[1]);
+  const std::vector<float> strengths =
+      tile_strengths(values_of(HeatScale::kProbability), values_of(HeatScale::kEvidence));
   std::vector<Point> called;
   for (size_t i = 0; has_regions_ && i < cells_.size(); ++i) {
     if (strengths[i] >= kCalled) called.push_back(cells_[i]);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/report/heatmap.h"
 
 namespace milgrad {
@@ -21,20 +21,24 @@ class SlideMaps {
   const std::vector<HeatLayer>& layers() const { return layers_; }
   const HeatLayer* find(HeatScale scale) const;
 
-  // How far each tile speaks for the shown class: the evidence or, from a model without, the tile probability.
+  // The evidence or, without it, the tile probability or, without that, the attention.
   HeatScale main_scale() const { return main_scale_; }
+  // Attention doesn't say which class a tile speaks for, so alone it gives no regions and no values here.
+  bool calls_tiles() const { return main_scale_ != HeatScale::kRank; }
   const std::vector<float>& main_tile_values() const { return main_tile_values_; }
 
   const std::string& class_name() const { return class_name_; }
   Point slide_size() const { return slide_size_; }  // At least as far as the tiles reach, if the slide doesn't say.
 
  private:
+  const std::vector<float>& values_of(HeatScale scale) const { return values_[static_cast<int>(scale)]; }
+
   std::string class_name_;
   Point slide_size_;
-  bool has_regions_;
+  bool has_regions_ = false;
   std::vector<Point> cells_;
   double cell_side_ = 0;
-  std::array<std::vector<float>, 3> values_;
+  std::array<std::vector<float>, 3> values_;  // In the order of HeatScale.
   std::vector<HeatLayer> layers_;
   HeatScale main_scale_;
   std::vector<float> main_tile_values_;

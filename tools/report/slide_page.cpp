@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/report/html.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 namespace {
@@ -96,6 +96,8 @@ Html tile_gallery(const SlidePage& page, float sign) {
 Html viewer(const SlidePage& page) {
   const SlideMaps& maps = page.maps;
   if (maps.cells().empty()) return html(R"(<p class="note">The tiles' places are unknown, so there is no map.</p>)");
+  if (maps.layers().empty())
+    return html(R"(<p class="note">This model says nothing of single tiles, so there is no map.</p>)");
   Html layers, outlines;
   for (const HeatLayer& layer : maps.layers()) layers += layer_choice(layer, layer.scale == maps.main_scale());
   for (const PageOutline& outline : page.annotation) {
@@ -123,21 +125,19 @@ Html viewer(const SlidePage& page) {
 void write_slide_page(const Destination& destination, const SlidePage& page) {
   const SlideScores& scores = page.scores;
   const ModelInfo& model = page.model;
-  std::string summary =
-      fmt::format("p({}) = {:.3f}", page.maps.class_name(), scores.probabilities[scores.shown_class()]);
-  if (model.classes.size() == 2) summary += fmt::format(", with a threshold of {:.3f}", model.threshold);
+  const Verdict verdict = target_tools(model.target).verdict(scores.predictions, model, model.threshold);
+  std::string summary = verdict.details;
   if (scores.patient != nullptr && scores.patient->tiles > scores.tiles)
     summary += ", from all of the patient's slides";
   summary += fmt::format(" · {} tiles", scores.tiles);
   if (!scores.unchecked.empty()) summary += " · " + scores.unchecked;
-  const Slots slots = {
-      {"name", html("{}", page.slide_id)},
-      {"prediction", html("{}", model.classes[predicted_class(scores.probabilities, model.threshold)])},
-      {"summary", html("{}", summary)},
-      {"class", html("{}", page.maps.class_name())},
-      {"viewer", viewer(page)},
-      {"for", tile_gallery(page, 1)},
-      {"against", tile_gallery(page, -1)}};
+  const Slots slots = {{"name", html("{}", page.slide_id)},
+                       {"prediction", html("{}", verdict.name)},
+                       {"summary", html("{}", summary)},
+                       {"class", html("{}", page.maps.class_name())},
+                       {"viewer", viewer(page)},
+                       {"for", tile_gallery(page, 1)},
+                       {"against", tile_gallery(page, -1)}};
   write_page(destination, page.slide_id, filled("slide.html", slots), "viewer.js");
 }
 

@@ -25,7 +25,7 @@ Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name)
   sheet.print(
       {kGap, kGap},
       fmt::format("Patient: p({}) = {:.2f} from {} tiles. Under each tile: {}its own probability.", class_name,
-                  patient.probabilities[patient.shown_class()], count, attends ? "its attention score and " : ""),
+                  patient.predictions[patient.shown_output()], count, attends ? "its attention score and " : ""),
       kInk);
   int top = 2 * kGap + kLine;
   const auto draw = [&](const std::string& heading, const auto& first, int tiles) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "milgrad/tools/inference/scores.h"
+#include "milgrad/tools/inference/slide_scores.h"
 
 namespace milgrad {
 

@@ -1,30 +1,29 @@
 #pragma once
 
-#include "milgrad/models/heads/clam_recipes.h"
+#include "milgrad/models/targets/classes.h"
 #include "milgrad/tools/cohort/truth.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/pipeline/training.h"
 
 namespace milgrad {
 
 // What training on feature files takes besides TrainOptions.
-struct ClamRunOptions {
+struct FeatureOptions {
   std::filesystem::path features;
   ScaleOptions scale;
   AnnotationOptions annotations;
   double coverage = 0;  // The share of a tile that makes it tumour. At 0 its centre decides.
   double annotated_share = 1;
-  bool phase_one_only = false;
-  ClamLossOptions losses;
-  bool big = false;
+  CustomLosses losses;
   bool balanced = false;
+  Numbers recipe_options;      // By their names on the command line, without the dashes.
   bool any_tile_head = false;  // Scores localisation by the tile head whatever it learnt, as the paper's table does.
 };
 
 // Trains a head for each fold, or resumes doing so, and writes the run's folder.
-MetricsFile train_on_features(TrainOptions options, const ClamRunOptions& clam, const Monitor& monitor);
+MetricsFile train_on_features(TrainOptions options, const FeatureOptions& features, const Monitor& monitor);
 // The same for TrainOptions::only_folds. It returns nothing if the run is left for another process to finish.
-std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const ClamRunOptions& clam,
+std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const FeatureOptions& features,
                                                    const Monitor& monitor);
 
 }  // namespace milgrad

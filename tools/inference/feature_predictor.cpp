@@ -1,31 +1,37 @@
-#include "milgrad/tools/inference/clam_predictor.h"
+#include "milgrad/tools/inference/feature_predictor.h"
 
 #include <algorithm>
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/registry.h"
+#include "milgrad/models/stored.h"
 #include "milgrad/tools/job/memory.h"
 
 namespace milgrad {
 
-ClamPredictor::ClamPredictor(const Model& model, PredictorOptions options, const Monitor& monitor)
+FeaturePredictor::FeaturePredictor(const Model& model, PredictorOptions options, const Monitor& monitor)
     : info_(model.info),
       options_(std::move(options)),
       monitor_(monitor),
       scales_(options_.cutting.scale),
-      compute_(options_.compute, Work::kHead, monitor) {
+      compute_(options_.compute, Work::kHead, monitor),
+      target_(target_named(info_.target)),
+      head_(model.head) {
   if (!options_.patients.slide_table.empty())
     fail<UsageError>("--slide-table is for a model that reads pixels; this one scores each slide by itself");
-  for (int member = 0; member < model.members(); ++member) {
-    const ClamConfig& config =
-        members_.emplace_back(Clam::load(compute_.device(), model.weights, Model::member_prefix(member))).config();
-    require(config.classes == std::ssize(info_.classes), "{}: names {} classes, and its network has {}",
-            model.weights.source, info_.classes.size(), config.classes);
-  }
+  const std::string& source = model.weights.source;
+  require(is_registered_head(head_.name),
+          "{}: its head is '{}', which this program lacks; use the program that trained it", source, head_.name);
+  require(head_.outputs == std::ssize(info_.classes), "{}: names {} classes, and its network has {}", source,
+          info_.classes.size(), head_.outputs);
+  for (int member = 0; member < model.members(); ++member)
+    members_.emplace_back(compute_.device(), head_, /*seed=*/0,
+                          stored_source(model.weights, Model::member_prefix(member)));
 }
 
-Tensor ClamPredictor::make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const {
-  const Shape shape{tiles, members_[0].config().inputs};
+Tensor FeaturePredictor::make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const {
+  const Shape shape{tiles, head_.inputs};
   const size_t count = element_count(shape);
   require_memory(Device::cpu(), count * sizeof(float), fmt::format("a bag of {} tiles", tiles));
   const std::shared_ptr<void> memory = allocate_host(count * sizeof(float));
@@ -35,32 +41,29 @@ Tensor ClamPredictor::make_bag(int64_t tiles, const std::function<void(std::span
   return device.info().on_host ? Tensor::wrap(device, shape, DType::kF32, memory) : Tensor::from(device, shape, values);
 }
 
-SlideScores ClamPredictor::score(const Tensor& bag, int member) const {
+Scores FeaturePredictor::score(const Tensor& bag, int member) const {
   const profiler::Span stage("score bag");
-  BagScores scores = members_.at(member).score(bag);
-  require(std::ranges::all_of(scores.probabilities, [](double p) { return std::isfinite(p); }),
+  Scores scores = members_.at(member).score(bag, target_);
+  require(std::ranges::all_of(scores.predictions, [](double value) { return std::isfinite(value); }),
           "the features are too large for the model: its output is not finite");
-  const bool learnt = info_.gives_tile_probabilities() || options_.any_tile_head;
-  if (!learnt) scores.tile_probability.clear();
-  return {.probabilities = std::move(scores.probabilities),
-          .tiles = bag.dim(0),
-          .attention = std::move(scores.attention),
-          .evidence = std::move(scores.evidence),
-          .tile_probability = std::move(scores.tile_probability),
-          .learnt_from_outlines = learnt};
+  return scores;
 }
 
-SlideScores ClamPredictor::score(const Tensor& bag) const {
-  std::vector<SlideScores> scores(members_.size());
+SlideScores FeaturePredictor::score(const Tensor& bag) const {
+  std::vector<Scores> scores(members_.size());
   for (int member = 0; member < std::ssize(members_); ++member) scores[member] = score(bag, member);
-  return mean_scores(scores);
+  return on_slide(mean_scores(scores), {});
 }
 
-std::string ClamPredictor::check(const FeatureHeader& header, const std::string& source) const {
+SlideScores FeaturePredictor::on_slide(Scores scores, TileLayout layout) const {
+  return {std::move(scores), std::move(layout), head_.tile_labels};
+}
+
+std::string FeaturePredictor::check(const FeatureHeader& header, const std::string& source) const {
   require(header.tiles > 0, "{}: has no tissue tiles", source);
   const std::optional<std::string> unchecked = check_identity(info_.identity, header.identity, source);
-  require(header.width == members_[0].config().inputs, "{}: has {} features a tile, and the model takes {}", source,
-          header.width, members_[0].config().inputs);
+  require(header.width == head_.inputs, "{}: has {} features a tile, and the model takes {}", source, header.width,
+          head_.inputs);
   const int input_size = header.identity.input_size;
   const int stated_size = options_.encoder.input_size.value_or(input_size);
   require(input_size == 0 || input_size == stated_size, "{}: its features were made with input size {} instead of {}",
@@ -68,7 +71,7 @@ std::string ClamPredictor::check(const FeatureHeader& header, const std::string&
   return unchecked.value_or("");
 }
 
-SlideScores ClamPredictor::score_file(const InputFile& input) {
+SlideScores FeaturePredictor::score_file(const InputFile& input) {
   const FeatureHeader header = read_feature_header(input.path);
   const std::string unchecked = check(header, input.path);
   SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) { read_features(input.path, out); }));
@@ -81,7 +84,7 @@ SlideScores ClamPredictor::score_file(const InputFile& input) {
   return scores;
 }
 
-SlideEncoder& ClamPredictor::slide_encoder() {
+SlideEncoder& FeaturePredictor::slide_encoder() {
   const TilingOptions& tiling = options_.cutting.tiling;
   if (options_.encoder.name.empty() || options_.encoder.weights.empty() || !tiling.size ||
       !(tiling.mpp || tiling.level)) {
@@ -95,7 +98,7 @@ SlideEncoder& ClamPredictor::slide_encoder() {
   return *encoder_;
 }
 
-SlideScores ClamPredictor::score_tiles(std::span<const uint8_t> rgb, int size) {
+SlideScores FeaturePredictor::score_tiles(std::span<const uint8_t> rgb, int size) {
   SlideEncoder& encoder = slide_encoder();
   expect_tile_size(size, *options_.cutting.tiling.size);
   const int64_t tiles = std::ssize(rgb) / (int64_t{3} * size * size);
@@ -106,8 +109,9 @@ SlideScores ClamPredictor::score_tiles(std::span<const uint8_t> rgb, int size) {
   return scores;
 }
 
-SlideScores ClamPredictor::score_features(std::span<const float> features, int64_t width) {
-  const int64_t inputs = members_[0].config().inputs, bad = first_non_finite(features);
+SlideScores FeaturePredictor::score_features(std::span<const float> features, int64_t width) {
+  const int64_t inputs = head_.inputs;
+  const int64_t bad = first_non_finite(features);
   if (width != inputs) fail<UsageError>("there are {} features a tile, and the model takes {}", width, inputs);
   if (bad >= 0) fail<UsageError>("the features of tile {} are not all finite", bad / width);
   const int64_t tiles = std::ssize(features) / width;
@@ -116,27 +120,35 @@ SlideScores ClamPredictor::score_features(std::span<const float> features, int64
   return scores;
 }
 
-void ClamPredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
+void FeaturePredictor::predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink) {
   const SlideCutter cutter(options_.cutting);
   SlideEncoder& encoder = slide_encoder();
-  const auto consume = [&](size_t i, const CutSlide& cut, const auto& produce) {
-    const FeatureHeader header = encoder.header(cut);
-    const std::string unchecked = check(header, slides[i].path);
-    SlideScores scores = score(make_bag(header.tiles, [&](std::span<float> out) {
-      produce([next = out.begin()](auto features, auto) mutable { next = std::ranges::copy(features, next).out; });
-    }));
-    scores.layout = TileLayout::of(header, cut.tiles);
-    scores.unchecked = unchecked;
-    sink.scored(slides[i].id, scores);
+  SlideStream stream = encoder.stream(slides, [&](size_t i) { return cutter.cut(slides[i]); });
+  const auto fill_bag = [&](std::span<float> bag) {
+    auto next = bag.begin();
+    stream.read([&](auto features, auto /*corners*/) { next = std::ranges::copy(features, next).out; });
   };
-  encoder.run(slides, {[&](size_t i) { return cutter.cut(slides[i]); }, consume,
-                       [&](size_t i, const std::string& reason) { sink.failed(slides[i].id, reason); }});
+  for (const InputFile& slide : slides) {
+    try {
+      const CutSlide& cut = stream.next();
+      const FeatureHeader header = encoder.header(cut);
+      const std::string unchecked = check(header, slide.path);
+      SlideScores scores = score(make_bag(header.tiles, fill_bag));
+      scores.layout = TileLayout::of(header, cut.tiles);
+      scores.unchecked = unchecked;
+      sink.scored(slide.id, scores);
+    } catch (const std::runtime_error& error) {
+      sink.failed(slide.id, error.what());
+    }
+  }
+  stream.finish();
 }
 
-void ClamPredictor::predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) {
+void FeaturePredictor::predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) {
   std::vector<InputFile> inputs = list_inputs(files_or_folders), slides, files;
   if (sink.folder != nullptr) sink.folder->keep_own(inputs);
-  for (const InputFile& input : inputs) (input.kind == InputKind::kSlide ? slides : files).push_back(input);
+  std::ranges::partition_copy(inputs, std::back_inserter(slides), std::back_inserter(files),
+                              [](const InputFile& input) { return input.kind == InputKind::kSlide; });
   if (!files.empty() && !options_.cutting.roi.empty())
     fail<UsageError>("--roi is for slides, and {} holds features", files[0].path.string());
   std::erase_if(slides, sink.recall);

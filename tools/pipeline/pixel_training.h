@@ -1,7 +1,8 @@
 #pragma once
 
 #include "milgrad/engine/distributed/sums.h"
-#include "milgrad/tools/metrics/results.h"
+#include "milgrad/models/targets/classes.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/pipeline/tile_dataset.h"
 #include "milgrad/tools/pipeline/training.h"
 
@@ -13,7 +14,7 @@ struct TileRunOptions {
   std::string weights;  // A hub name or a file. If empty, the backbone's ImageNet weights from torchvision.
   bool deep_head = false;
   bool macenko = false;
-  std::optional<int> bag_size, batch;
+  std::optional<int> bag_size;
   double memory = 8;             // GB
   std::shared_ptr<Ranks> ranks;  // The processes that share each step, if there are several.
   Loss bag_loss;                 // To replace the recipe's cross-entropy.

@@ -1,4 +1,4 @@
-#include "milgrad/tools/pipeline/tile_run.h"
+#include "milgrad/tools/pipeline/pixel_training.h"
 
 #include <algorithm>
 
@@ -7,30 +7,26 @@
 #include "milgrad/models/end_to_end/tile_training.h"
 #include "milgrad/models/stored.h"
 #include "milgrad/tools/inference/tile_model.h"
-#include "milgrad/tools/pipeline/run.h"
+#include "milgrad/tools/pipeline/train.h"
+#include "milgrad/tools/pipeline/user_code.h"
+#include "milgrad/weights/files/mapped_file.h"
 #include "milgrad/weights/load.h"
 #include "milgrad/weights/safetensors.h"
 
 namespace milgrad {
 namespace {
 
-TileRecipe parse_tile_recipe(const std::string& name) {
-  if (name == "attention-contrastive") return TileRecipe::kAttentionContrastive;
-  if (name == "attention") return TileRecipe::kAttention;
-  if (name == "tile-baseline") return TileRecipe::kTileBaseline;
-  fail<UsageError>("from tiles or slides, --recipe must be attention-contrastive, attention or tile-baseline, not '{}'",
-                   name);
-}
-
 // Also fills in what `options` left to the recipe.
 TileTraining choose_tile_training(TrainOptions& options, const TileRunOptions& tiles) {
-  if (options.recipe.empty()) options.recipe = "attention-contrastive";
-  TileTraining training = TileTraining::of(parse_tile_recipe(options.recipe), tiles.backbone, options.as_published);
+  if (options.recipe.empty()) options.recipe = kTileRecipeNames[0];
+  TileTraining training = TileTraining::of(tile_recipe_named(options.recipe), tiles.backbone, options.as_published);
   options.settle(training.epochs, training.patience, training.rule, training.net.dropout);
   training.net.deep_head = tiles.deep_head;
   if (tiles.bag_loss) training.loss.bag_loss = tiles.bag_loss;
-  const int bag_size = training.bags.bag_size = tiles.bag_size.value_or(training.bags.bag_size);
-  const int batch = training.bags.bags_a_step = tiles.batch.value_or(training.bags.bags_a_step);
+  const int bag_size = tiles.bag_size.value_or(training.bags.bag_size);
+  const int batch = options.batch.value_or(training.bags.bags_a_step);
+  training.bags.bag_size = bag_size;
+  training.bags.bags_a_step = batch;
   if (tiles.backbone != "vgg19" && tiles.backbone != "resnet18" && tiles.backbone != "resnet50") {
     fail<UsageError>("--backbone must be vgg19, resnet18 or resnet50, not '{}'", tiles.backbone);
   }
@@ -56,9 +52,9 @@ StateDict load_trunk(const TileRunOptions& tiles, const Monitor& monitor) {
   return trunk;
 }
 
-class TileRun {
+class PixelTrainer : public FoldTrainer {
  public:
-  TileRun(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data, const Monitor& monitor)
+  PixelTrainer(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data, const Monitor& monitor)
       : options_(std::move(options)),
         tiles_(tiles),
         data_(data),
@@ -83,7 +79,7 @@ class TileRun {
         settings_differences(own, settings_from_json(tiles_.ranks->text_of(0, settings_to_json(own)), "rank 0"));
     require(differences.empty(), "this rank differs from rank 0: it has {}", differences);
     if (tiles_.ranks->rank() > 0) {
-      for (Order order; (order = agree({})).epochs > 0;) train(order, {});
+      for (Order order = agree({}); order.epochs > 0; order = agree({})) train(order, {});
       return std::nullopt;
     }
     monitor_.note(fmt::format("ranks: {} share each step", tiles_.ranks->size()));
@@ -92,85 +88,7 @@ class TileRun {
     return metrics;
   }
 
- private:
-  struct Order {
-    int fold = 0;  // From 1, or 0 for the final network.
-    int epochs = 0;
-    bool resumes = false;
-    bool aside = false;  // Whether the run works aside, to replace an earlier one.
-
-    std::string name() const { return fold == 0 ? "final" : fmt::format("fold{}", fold); }
-    std::string checkpoint() const { return "folds/" + name() + ".checkpoint.safetensors"; }
-  };
-
-  Order agree(const Order& order) const {
-    std::array<double, 4> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0,
-                                 order.aside ? 1.0 : 0.0};
-    if (tiles_.ranks) tiles_.ranks->sum(fields);
-    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0, fields[3] != 0};
-  }
-
-  std::optional<MetricsFile> lead() {
-    const Settings wanted = settings();
-    refuse_flat_loss(tiles_.bag_loss, compute_.device(),
-                     {.rows = training_.bags.bags_a_step, .classes = training_.net.classes}, "bag loss");
-    Run run(options_, wanted, {tiles_.weights});
-    if (run.finished()) {
-      monitor_.note(fmt::format("{}: this run is finished; --overwrite trains it again", options_.out.string()));
-      return run.metrics();
-    }
-    if (!exists(run.folder().path() / "folds")) data_.check_tiles(monitor_);
-    for (const int fold : options_.only_folds) network(run, {fold, training_.epochs});
-    if (!options_.only_folds.empty() && !run.is_last(folds_.size())) return std::nullopt;
-    std::vector<TrainedNetwork> networks;
-    std::vector<double> best_epochs;
-    for (int fold = 1; fold <= std::ssize(folds_); ++fold) {
-      networks.push_back(network(run, {fold, training_.epochs}));
-      best_epochs.push_back(networks.back().best().epoch);
-      monitor_.note(fmt::format("fold{}: kept epoch {}", fold, best_epochs.back()));
-    }
-
-    const TrainedNetwork deployed = network(run, {0, static_cast<int>(std::ceil(median(best_epochs)))});
-    const std::vector<size_t> test = rows(true);
-    const TileModel description{training_.net, data_.tile_size, training_.bags.bag_size, tiles_.macenko};
-    Results results;
-    for (size_t fold = 0; fold < folds_.size(); ++fold) {
-      const TileNet net = description.load(compute_.device(), std::exchange(networks[fold].weights, {}));
-      results.folds.push_back({score(net, folds_[fold].validation, fmt::format("fold{}, validation", fold + 1)),
-                               score(net, test, fmt::format("fold{}, test", fold + 1)),
-                               networks[fold].best().validation_loss});
-    }
-    const TileNet net = description.load(compute_.device(), deployed.weights);
-    results.test = score(net, test, "final, test");
-    const SlideResults own_scores =
-        cohort_.classes.size() == 2 ? score(net, rows(false), "final, threshold") : SlideResults();
-    Model model{{.recipe = options_.recipe, .identity = {.mpp = data_.mpp}, .tiling = data_.tiling}};
-    description.describe_in(model.info);
-    model.add_member(deployed.weights);
-    model.trained_on = trained_on(fingerprint(model.weights));
-    run.finish(model, results, cohort_, monitor_.command, own_scores);
-    return run.metrics();
-  }
-
-  std::vector<size_t> rows(bool for_testing) const {
-    std::vector<size_t> found;
-    for (size_t row = 0; row < cohort_.slides.size(); ++row) {
-      if ((cohort_.slides[row].subset == Subset::kTest) == for_testing) found.push_back(row);
-    }
-    return found;
-  }
-
-  TrainedOn trained_on(const std::string& salt) const {
-    TrainedOn known(salt);
-    for (const size_t row : rows(false)) {
-      const LabelledSlide& patient = cohort_.slides[row];
-      for (const TiledSlide& slide : data_.patients[row].slides)
-        known.add(slide.input.id, patient.patient_known ? patient.patient : "");
-    }
-    return known;
-  }
-
-  Settings settings() const {
+  Settings settings() const override {
     const auto text = [](auto value) { return fmt::format("{}", value); };
     Settings settings = training_settings(options_, cohort_, folds_);
     settings.insert({{"tiles", data_.digest()},
@@ -188,6 +106,93 @@ class TileRun {
     return settings;
   }
 
+  std::vector<std::filesystem::path> inputs() const override { return {tiles_.weights}; }
+
+  std::vector<std::string> slide_ids(size_t row) const override {
+    std::vector<std::string> ids;
+    for (const TiledSlide& slide : data_.patients[row].slides) ids.push_back(slide.input.id);
+    return ids;
+  }
+
+  TrainedNetwork train_fold(size_t fold, const OutputFolder& folder) override {
+    if (!exists(folder.path() / "folds")) data_.check_tiles(monitor_);
+    return lead_training({.fold = static_cast<int>(fold + 1), .epochs = training_.epochs}, folder);
+  }
+
+  // One network on all training patients, for as long as the folds typically needed.
+  Model deploy(const std::vector<TrainedNetwork>& folds, RunFolder& run) override {
+    std::vector<double> best_epochs(folds.size());
+    std::ranges::transform(folds, best_epochs.begin(), [](const TrainedNetwork& fold) { return fold.best().epoch; });
+    const Order order{.fold = kFinal, .epochs = static_cast<int>(std::ceil(median(best_epochs)))};
+    const TrainedNetwork deployed = run.network(order.name(), [&] { return lead_training(order, run.folder()); });
+    Model model{.info = {.recipe = options_.recipe,
+                         .classes = cohort_.classes,
+                         .identity = {.mpp = data_.mpp},
+                         .tiling = data_.tiling}};
+    description().describe_in(model.info);
+    model.add_member(deployed.weights);
+    return model;
+  }
+
+  Scored score(const Model& model, const std::vector<TrainedNetwork>& folds) override {
+    const std::vector<size_t> test = test_rows();
+    Scored scored;
+    for (size_t fold = 0; fold < folds.size(); ++fold) {
+      const TileNet net = description().load(compute_.device(), folds[fold].weights);
+      release_mapped_pages(folds[fold].weights.tensors.begin()->second.owner);  // The network has its own copy.
+      scored.results.folds.push_back(
+          {.validation = score_rows(net, folds_[fold].validation, fold_name(fold) + ", validation"),
+           .test = score_rows(net, test, fold_name(fold) + ", test")});
+    }
+    const TileNet net = description().load(compute_.device(), model.weights, Model::member_prefix(0));
+    scored.results.test = score_rows(net, test, "final, test");
+    if (cohort_.classes.size() == 2) scored.own_scores = score_rows(net, training_rows(), "final, threshold");
+    return scored;
+  }
+
+ private:
+  static constexpr int kFinal = 0;
+
+  // What rank 0 tells the others to train. One without epochs ends their work.
+  struct Order {
+    int fold = kFinal;  // Or a fold, from 1.
+    int epochs = 0;
+    bool resumes = false;
+    bool aside = false;  // Whether the run works aside, to replace an earlier one.
+
+    std::string name() const { return fold == kFinal ? "final" : fold_name(fold - 1); }
+    std::string checkpoint() const { return RunFolder::checkpoint_of(name()); }
+  };
+
+  Order agree(const Order& order) const {
+    std::array<double, 4> fields{1.0 * order.fold, 1.0 * order.epochs, order.resumes ? 1.0 : 0.0,
+                                 order.aside ? 1.0 : 0.0};
+    if (tiles_.ranks) tiles_.ranks->sum(fields);
+    return {static_cast<int>(fields[0]), static_cast<int>(fields[1]), fields[2] != 0, fields[3] != 0};
+  }
+
+  std::optional<MetricsFile> lead() {
+    refuse_flat_loss(tiles_.bag_loss, compute_.device(),
+                     {.rows = training_.bags.bags_a_step, .classes = training_.net.classes}, "bag loss");
+    return train_folds(options_, cohort_, folds_.size(), *this, monitor_);
+  }
+
+  TileModel description() const { return {training_.net, data_.tile_size, training_.bags.bag_size, tiles_.macenko}; }
+
+  std::vector<size_t> rows_where(const std::function<bool(Subset)>& wanted) const {
+    std::vector<size_t> found;
+    for (size_t row = 0; row < cohort_.slides.size(); ++row) {
+      if (wanted(cohort_.slides[row].subset)) found.push_back(row);
+    }
+    return found;
+  }
+  std::vector<size_t> training_rows() const {
+    return rows_where([](Subset subset) { return subset != Subset::kTest; });
+  }
+  std::vector<size_t> test_rows() const {
+    return rows_where([](Subset subset) { return subset == Subset::kTest; });
+  }
+
   std::vector<TilePatient> patients_of(const std::vector<size_t>& rows) const {
     std::vector<TilePatient> patients(rows.size());
     std::ranges::transform(rows, patients.begin(), [&](size_t row) {
@@ -196,29 +201,22 @@ class TileRun {
     return patients;
   }
 
-  TrainedNetwork network(Run& run, Order order) const {
-    const OutputFolder& folder = run.folder();
+  TrainedNetwork lead_training(Order order, const OutputFolder& folder) const {
     order.resumes = folder.has(order.checkpoint());
     order.aside = folder.works_aside();
-    const auto save = [&](const StateDict& state) {
+    return train(agree(order), [&](const StateDict& state) {
       compute_.save_tuning();
       write_safetensors(folder.file(order.checkpoint()), state);
-    };
-    TrainedNetwork trained = run.network(order.name(), [&] {
-      folder.reserve({order.checkpoint()});
-      return train(agree(order), save);
     });
-    folder.remove(order.checkpoint());
-    return trained;
   }
 
   // Only rank 0 has a way to `save`.
   TrainedNetwork train(const Order& order, const std::function<void(const StateDict&)>& save) const {
     const std::string name = order.name();
-    const Fold fold = order.fold == 0 ? Fold{rows(false)} : folds_[order.fold - 1];
+    const Fold fold = order.fold == kFinal ? Fold{training_rows()} : folds_[order.fold - 1];
     const std::filesystem::path checkpoint =
         (order.aside ? OutputFolder::aside_path(options_.out) : options_.out) / order.checkpoint();
-    Random seeds = Random(options_.seed).fork(1000 + order.fold);
+    Random seeds = fold_seeds(options_.seed, order.fold);
     const profiler::Span setup("set up network");  // What is left when the stages of training are taken out.
     const TileNet net(compute_.device(), training_.net, seeds.bits(), stored_source(trunk_));
     TileTraining training = training_;
@@ -260,13 +258,13 @@ class TileRun {
     return trained;
   }
 
-  SlideResults score(const TileNet& net, const std::vector<size_t>& rows, const std::string& stage) const {
-    const std::vector<PatientScore> scores =
+  SlideResults score_rows(const TileNet& net, const std::vector<size_t>& rows, const std::string& stage) const {
+    const std::vector<Scores> scores =
         score_patients(net, source_, patients_of(rows), training_.bags.bag_size, [&](int64_t done, int64_t tiles) {
           monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
         });
     SlideResults results(rows.size());
-    for (size_t i = 0; i < rows.size(); ++i) results[i] = {rows[i], scores[i].probabilities};
+    for (size_t i = 0; i < rows.size(); ++i) results[i] = {rows[i], scores[i].predictions};
     return results;
   }
 
@@ -287,7 +285,7 @@ class TileRun {
 
 std::optional<MetricsFile> train_on_tiles(TrainOptions options, const TileRunOptions& tiles, const TileDataset& data,
                                           const Monitor& monitor) {
-  return TileRun(std::move(options), tiles, data, monitor).run();
+  return PixelTrainer(std::move(options), tiles, data, monitor).run();
 }
 
 }  // namespace milgrad

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "milgrad/models/heads/clam.h"
+#include "milgrad/models/heads/network.h"
 #include "milgrad/tools/inference/predictor.h"
 
 namespace milgrad {
 
 // The one path from features to scores, for training's figures and for prediction alike.
-class ClamPredictor : public Predictor {
+class FeaturePredictor : public Predictor {
  public:
-  ClamPredictor(const Model& model, PredictorOptions options, const Monitor& monitor);
+  FeaturePredictor(const Model& model, PredictorOptions options, const Monitor& monitor);
 
   // Slides and feature files.
   void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override;
@@ -17,8 +17,9 @@ class ClamPredictor : public Predictor {
 
   // A float32 bag [tiles, width] that `fill` writes.
   Tensor make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const;
-  SlideScores score(const Tensor& bag, int member) const;
+  Scores score(const Tensor& bag, int member) const;
   SlideScores score(const Tensor& bag) const;  // By the ensemble.
+  SlideScores on_slide(Scores scores, TileLayout layout) const;
 
  private:
   // Returns what could not be checked.
@@ -32,7 +33,9 @@ class ClamPredictor : public Predictor {
   const Monitor& monitor_;
   SlideScales scales_;
   Compute compute_;
-  std::vector<Clam> members_;
+  const Target& target_;
+  HeadConfig head_;
+  std::vector<Network> members_;
   std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
 };
 

@@ -1,4 +1,4 @@
-#include "milgrad/tools/pipeline/run.h"
+#include "milgrad/tools/pipeline/run_folder.h"
 
 #include <algorithm>
 #include <set>
@@ -13,15 +13,15 @@ namespace milgrad {
 namespace {
 
 // Shortest round-trip text, so that a resumed run writes the same figures.
-std::string history_text(const std::vector<EpochRecord>& history) {
+std::string history_text(const History& history) {
   std::string text;
   for (const EpochRecord& r : history)
     text += fmt::format("{} {} {} {} {:d}\n", r.phase, r.epoch, r.training_loss, r.validation_loss, r.best);
   return text;
 }
 
-std::vector<EpochRecord> parse_history(const std::string& text) {
-  std::vector<EpochRecord> history;
+History parse_history(const std::string& text) {
+  History history;
   std::istringstream words(text);
   std::string validation_loss;  // Streams don't read "nan".
   for (EpochRecord r{}; words >> r.phase >> r.epoch >> r.training_loss >> validation_loss >> r.best;) {
@@ -35,16 +35,17 @@ std::string run_predictions(const Results& results, const Cohort& cohort, const 
   ColumnNames header = prediction_columns(model);
   header.insert(header.end(), {"case_id", "label", "set", "fold"});
   CsvWriter table(header);
-  const auto add = [&](const SlideResults& slides, const char* set, const std::string& fold) {
+  const auto add = [&](const SlideResults& slides, ScoredSet set, const std::string& fold) {
     for (const SlideResult& result : slides) {
       const LabelledSlide& slide = cohort.slides[result.slide];
-      add_prediction(table, slide.input.id, result.prediction, result.probabilities, model);
-      table.text(slide.patient).text(cohort.classes[slide.label]).text(set).text(fold).end_row();
+      add_prediction(table, slide.input.id, result.predictions, model, results.threshold_of(set));
+      table.text(slide.patient).text(target_tools(model.target).label_text(cohort, result.slide));
+      table.text(set_name(set)).text(fold).end_row();
     }
   };
-  for (int number = 1; const FoldResults& fold : results.folds)
-    add(fold.validation, "validation", std::to_string(number++));
-  add(results.test, "test", "");
+  for (size_t fold = 0; fold < results.folds.size(); ++fold)
+    add(results.folds[fold].validation, ScoredSet::kValidation, std::to_string(fold + 1));
+  add(results.test, ScoredSet::kTest, "");
   return table.content();
 }
 
@@ -56,7 +57,8 @@ EpochRecord TrainedNetwork::best() const {
   return *last;
 }
 
-Run::Run(const TrainOptions& options, const Settings& settings, const std::vector<std::filesystem::path>& inputs)
+RunFolder::RunFolder(const TrainOptions& options, const Settings& settings,
+                     const std::vector<std::filesystem::path>& inputs)
     : folder_(options.out, "train", settings, options.only_folds) {
   const LabelOptions& labels = options.labels;
   for (const auto& table : {labels.table, labels.slide_table, labels.split_file, labels.site_map})
@@ -64,28 +66,29 @@ Run::Run(const TrainOptions& options, const Settings& settings, const std::vecto
   for (const std::filesystem::path& input : inputs) folder_.protect_input(input);
   if (options.overwrite || !finished()) {
     folder_.reserve({"settings.json", "model.safetensors", "predictions.csv", "history.csv"});
-    folder_.reserve(findings_files());
+    folder_.reserve(evaluation_files(target_tools(target_of(labels))));
     for (int fold = 1; fold <= options.folds; ++fold) folder_.reserve({fmt::format("folds/fold{}.safetensors", fold)});
   }
   folder_.claim(settings, options.overwrite ? Earlier::kOverwrite : Earlier::kResume);
 }
 
-TrainedNetwork Run::network(const std::string& name, const std::function<TrainedNetwork()>& train) {
+TrainedNetwork RunFolder::network(const std::string& name, const std::function<TrainedNetwork()>& train) {
   const std::string file = "folds/" + name + ".safetensors";
   const std::filesystem::path path = folder_.path() / file;
   if (!folder_.has(file)) {
-    folder_.reserve({file});
+    folder_.reserve({file, checkpoint_of(name)});
     TrainedNetwork trained = train();
     trained.weights.metadata["history"] = history_text(trained.history);
     write_safetensors(folder_.file(file), trained.weights);
   }
+  folder_.remove(checkpoint_of(name));
   TrainedNetwork network{read_safetensors(path)};
   network.history = parse_history(setting(network.weights.metadata, "history"));
   histories_.emplace_back(name, network.history);
   return network;
 }
 
-bool Run::is_last(size_t folds) {
+bool RunFolder::is_last(size_t folds) {
   histories_.clear();
   // By listing, which NFS answers afresh.
   std::set<std::string> there;
@@ -97,13 +100,7 @@ bool Run::is_last(size_t folds) {
   return folder_.take(0) && !finished();
 }
 
-void Run::finish(Model model, Results results, const Cohort& cohort, const std::string& command,
-                 const SlideResults& own_scores) {
-  results.fold_threshold = choose_threshold(scored_slides(results.out_of_fold(), cohort));
-  results.threshold = own_scores.empty() ? results.fold_threshold : choose_threshold(scored_slides(own_scores, cohort));
-  results.decide();
-  model.info.classes = cohort.classes;
-  model.info.threshold = results.threshold;
+void RunFolder::finish(const Model& model, const Results& results, const Cohort& cohort, const std::string& command) {
   save_model(folder_.file("model.safetensors"), model);
   write_whole(folder_.file("predictions.csv"), run_predictions(results, cohort, model.info));
   CsvWriter table({"network", "phase", "epoch", "training_loss", "validation_loss", "best"});
@@ -114,7 +111,7 @@ void Run::finish(Model model, Results results, const Cohort& cohort, const std::
     }
   }
   write_whole(folder_.file("history.csv"), table.content());
-  write_findings(folder_, {results, cohort, model.info, command, histories_});
+  write_evaluation(folder_, {results, cohort, model.info, command, histories_});
   folder_.publish();
 }
 

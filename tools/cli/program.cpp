@@ -1,3 +1,5 @@
+#include "milgrad/tools/cli/program.h"
+
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -46,8 +48,8 @@ std::string overview() {
 }
 
 // The words as a shell would take them again.
-std::string shell_command(const std::vector<std::string>& words) {
-  std::string command = "milgrad";
+std::string shell_command(const std::filesystem::path& program, const std::vector<std::string>& words) {
+  std::string command = program.filename();
   for (const std::string& word : words) {
     const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./=:,+", c) != nullptr; };
     std::string quoted = "'";
@@ -57,8 +59,8 @@ std::string shell_command(const std::vector<std::string>& words) {
   return command;
 }
 
-int dispatch(const std::vector<std::string>& words, Monitor monitor) {
-  monitor.command = shell_command(words);
+int dispatch(const char* program, const std::vector<std::string>& words, Monitor monitor) {
+  monitor.command = shell_command(program, words);
   std::string name;
   for (size_t used = 1; used <= std::min<size_t>(words.size(), 2); ++used) {
     name += (used == 1 ? "" : " ") + words[used - 1];
@@ -80,31 +82,32 @@ int dispatch(const std::vector<std::string>& words, Monitor monitor) {
 }
 
 }  // namespace
-}  // namespace milgrad
 
-int main(int argc, char** argv) {
-  milgrad::Console console;
+int run_command_line(int argc, char** argv) {
+  Console console;
   const auto report = [&](const char* message, int code) {
     console.end_line();
-    if (milgrad::job_ranks) {
-      std::fprintf(stderr, "milgrad: rank %d: %s\n", milgrad::job_ranks->rank(), message);
-      milgrad::job_ranks->abort(code);
+    if (job_ranks) {
+      std::fprintf(stderr, "milgrad: rank %d: %s\n", job_ranks->rank(), message);
+      job_ranks->abort(code);
     }
     std::fprintf(stderr, "milgrad: %s\n", message);
     return code;
   };
-  std::set_new_handler([] { throw milgrad::OutOfMemory(); });
+  std::set_new_handler([] { throw OutOfMemory(); });
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size then fails the write, as a full disk does.
   try {
-    const int code = milgrad::dispatch({argv + 1, argv + argc}, console.monitor());
-    if (std::fflush(stdout) != 0) milgrad::fail("cannot write the output: {}", std::strerror(errno));
-    milgrad::job_ranks.reset();
+    const int code = dispatch(argv[0], {argv + 1, argv + argc}, console.monitor());
+    if (std::fflush(stdout) != 0) fail("cannot write the output: {}", std::strerror(errno));
+    job_ranks.reset();
     return code;
-  } catch (const milgrad::CommandLine::HelpShown&) {
+  } catch (const CommandLine::HelpShown&) {
     return 0;
-  } catch (const milgrad::UsageError& error) {
+  } catch (const UsageError& error) {
     return report(error.what(), 2);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }
 }
+
+}  // namespace milgrad

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "milgrad/engine/segments.h"
+#include "milgrad/models/training/bag_store.h"
+
+namespace milgrad {
+
+// Bags of unequal sizes, packed one after another, and what the label table says of each.
+struct Batch {
+  std::vector<int> members;  // Indices into the BagStore.
+  Segments bags;             // Which rows belong to each bag.
+  Tensor features;           // [tiles, width], in the storage type
+  Tensor labels;             // [bags], int32
+  std::map<std::string, Tensor> columns;
+
+  // [bags, 1]: the numbers in one of the recipe's `columns`.
+  const Tensor& column(const std::string& name) const;
+};
+
+// Makes batches from what is on the device already, so that a step of one bag uploads and copies nothing.
+class BatchMaker {
+ public:
+  explicit BatchMaker(const BagStore& bags);
+
+  // `features` has those of each member, or is empty.
+  Batch operator()(const std::vector<int>& members, const std::vector<Tensor>& features) const;
+
+ private:
+  const BagStore& bags_;
+  Tensor labels_;
+  std::map<std::string, Tensor> columns_;
+};
+
+}  // namespace milgrad

@@ -1,0 +1,78 @@
+#include "milgrad/models/training/head_training.h"
+
+#include "milgrad/kernels/error.h"
+
+namespace milgrad {
+namespace {
+
+// A last batch of one bag joins the one before, since a loss may compare bags.
+std::vector<BagStep> in_batches(const std::vector<BagStep>& singles, int size) {
+  std::vector<BagStep> steps;
+  for (size_t i = 0; i < singles.size(); ++i) {
+    const bool is_left_over = size > 1 && i > 0 && i + 1 == singles.size();
+    if (i % size == 0 && !is_left_over) steps.emplace_back();
+    steps.back().push_back(singles[i][0]);
+  }
+  return steps;
+}
+
+}  // namespace
+
+History train(const Training& training) {
+  if (training.recipe.train) return training.recipe.train(training);
+  const StepLoss loss = [&](const Batch& batch, const HeadOutput& output, Noise& /*noise*/) {
+    return recipe_loss(training, batch, output);
+  };
+  return train_in_batches(training, training.training, loss);
+}
+
+Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutput& output) {
+  Tensor loss;
+  if (training.recipe.loss) {
+    loss = training.recipe.loss(batch, output);
+    require(loss && loss.size() == 1, "the loss of the recipe {} must be one value", training.recipe.name);
+  } else if (training.losses.slide_loss) {
+    loss = training.losses.slide_loss(output.logits, batch.labels);
+  } else {
+    loss = training.target.loss(output.logits, batch);
+  }
+  const Tensor own = training.network.head().own_loss(batch, output);
+  return own ? loss + own : loss;
+}
+
+History train_in_batches(const Training& training, const std::vector<int>& bags, const StepLoss& loss,
+                         const Phase& phase) {
+  const BatchMaker make_batch(training.bags);
+  BagObjective objective;
+  objective.plan = [&](int /*epoch*/, Random& random) {
+    return in_batches(shuffled_steps(training.bags, bags, training.balanced, random), training.recipe.batch);
+  };
+  objective.loss = [&](const BagStep& step, const std::vector<Tensor>& features, Noise& noise) {
+    const Batch batch = make_batch(step, features);
+    return loss(batch, training.network.forward(batch.features, batch.bags, noise), noise);
+  };
+  return train_phase(training, objective, phase);
+}
+
+History train_phase(const Training& training, BagObjective objective, const Phase& phase) {
+  const Recipe& recipe = training.recipe;
+  objective.logits = [&](const Tensor& features) {
+    Noise none;
+    return training.network.forward(features, none).logits;
+  };
+  objective.score = recipe.validation;
+  if (!objective.score) {
+    objective.score = [&](const Batch& bags, const Tensor& logits) {
+      return training.target.loss(logits, bags).item();
+    };
+  }
+  FitOptions options = recipe.fit;
+  options.on_epoch = [&](const EpochRecord& record) {
+    if (recipe.fit.on_epoch) recipe.fit.on_epoch(record);
+    const double of_phase = (record.epoch - 0.5) / options.epochs;  // Under 1, which would mean that all has ended.
+    if (training.progress) training.progress(std::lerp(phase.first_share, phase.last_share, of_phase));
+  };
+  return fit(training.network.parameters(), objective, training.bags, training.validation, options, phase.number);
+}
+
+}  // namespace milgrad

@@ -1,0 +1,20 @@
+#include "milgrad/tools/inference/clam_checkpoint.h"
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/heads/clam.h"
+#include "milgrad/weights/names.h"
+
+namespace milgrad {
+
+Model from_clam_checkpoint(const StateDict& checkpoint) {
+  const StateDict head = canonical_names(checkpoint);
+  Model model{
+      .info = {.architecture = Clam::kName}, .weights = {.source = checkpoint.source}, .head = Clam::config_of(head)};
+  for (int c = 0; c < model.head.outputs; ++c) model.info.classes.push_back(fmt::format("class_{}", c));
+  model.add_member(head);
+  return model;
+}
+
+HeadConfig config_from_shapes(const Model& model) { return Clam::config_of(model.weights, Model::member_prefix(0)); }
+
+}  // namespace milgrad

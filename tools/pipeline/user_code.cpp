@@ -1,0 +1,74 @@
+#include "milgrad/tools/pipeline/user_code.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "milgrad/kernels/error.h"
+#include "milgrad/models/model_cases.h"
+#include "milgrad/models/registry.h"
+#include "milgrad/tools/job/settings.h"
+
+namespace milgrad {
+namespace {
+
+// On the reference device, so that it is the same on every machine.
+ModelCase::Instance made_up_step(const Recipe& recipe, int64_t inputs, int64_t classes) {
+  const int64_t most_bags = 3 * classes;  // Enough for a loss that looks for pairs of one class.
+  const auto bags = static_cast<int>(std::min<int64_t>(recipe.batch, most_bags));
+  return recipe_case(recipe, inputs, classes, bags).make(Device::reference());
+}
+
+}  // namespace
+
+std::string loss_digest(const Loss& loss, const Device& device, int32_t classes) {
+  if (!loss) return {};
+  std::string values;
+  Random random(1);
+  for (int32_t probe = 0; probe < 4 * classes; ++probe) {
+    std::vector<float> logits(classes);
+    for (float& logit : logits) logit = 3 * random.normal();
+    const Tensor value =
+        loss(Tensor::from(device, {1, classes}, logits), Tensor::from_indices(device, std::vector{probe % classes}));
+    require(value.size() == 1, "a loss must give one value, the mean over its rows, not {}", to_string(value.shape()));
+    values += fmt::format("{:.4g} ", value.item());
+  }
+  return digest(values);
+}
+
+void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, const std::string& name) {
+  constexpr int kProbes = 16;
+  if (!loss) return;
+  Random random(1);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::vector<float> values(shape.rows * shape.classes);
+    std::vector<int32_t> labels(shape.rows);
+    for (float& logit : values) logit = 3 * random.normal();
+    for (int32_t& label : labels) label = random.below(shape.classes);
+    const Tensor logits = Tensor::from(device, {shape.rows, shape.classes}, values).require_grad();
+    const Tensor value = loss(logits, Tensor::from_indices(device, labels));
+    if (value.requires_grad()) backward(value);
+    const std::vector<float> gradient = logits.grad() ? logits.grad().floats() : std::vector<float>();
+    if (std::ranges::any_of(gradient, [](float slope) { return slope != 0; })) return;
+  }
+  fail<UsageError>(
+      "the {} has no gradient, so it would train nothing: it is constant on logits of [{}, {}], which is what a step "
+      "gives it",
+      name, shape.rows, shape.classes);
+}
+
+std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes) {
+  if (is_built_in(recipe)) return "";
+  return digest(fmt::format("{:.6g}", made_up_step(recipe, inputs, classes).loss().item()));
+}
+
+void refuse_flat_recipe(const Recipe& recipe, int64_t inputs, int64_t classes) {
+  if (is_built_in(recipe) || recipe.train) return;
+  const ModelCase::Instance step = made_up_step(recipe, inputs, classes);
+  const Tensor loss = step.loss();
+  if (loss.requires_grad()) backward(loss);
+  if (std::ranges::any_of(whole_gradient(step.parameters), [](double slope) { return slope != 0; })) return;
+  fail<UsageError>("the loss of the recipe {} has no gradient with --batch {}, so it would train nothing", recipe.name,
+                   recipe.batch);
+}
+
+}  // namespace milgrad

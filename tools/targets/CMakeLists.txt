@@ -1,0 +1,1 @@
+milgrad_library(targets PUBLIC milgrad_metrics nlohmann_json::nlohmann_json)
