@@ -45,15 +45,30 @@ function(milgrad_library name)
   endif()
 endfunction()
 
-# milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files.
+# milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files, and gives it to CTest as NAME. A program that
+# skips some tests still passes, so a folder with tests that can skip also gets NAME_in_full, which CTest shows as
+# skipped if any of them was. `ctest -V -R NAME_in_full` says which, and why.
 function(milgrad_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   milgrad_warnings(test_${name})
   target_compile_options(test_${name} PRIVATE -O1)  # Tests build twice as fast, and spend their time in the libraries.
   target_link_libraries(test_${name} PRIVATE milgrad_test_support ${ARGN})
-  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1;OMP_WAIT_POLICY=passive")
+  set(results ${CMAKE_CURRENT_BINARY_DIR}/results.xml)
+  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 --gtest_output=xml:${results}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1;OMP_WAIT_POLICY=passive" FIXTURES_SETUP ${name})
+
+  file(GLOB sources_and_headers *.cpp *.h)
+  foreach(file ${sources_and_headers})
+    file(STRINGS ${file} skips REGEX "GTEST_SKIP|SKIP_WITHOUT")
+    if(skips)
+      # The closing tag makes grep succeed on a whole file in which nothing was skipped.
+      add_test(NAME ${name}_in_full COMMAND grep --after-context=2 -e result=.skipped -e </testsuites> ${results})
+      set_tests_properties(${name}_in_full PROPERTIES FIXTURES_REQUIRED ${name} SKIP_REGULAR_EXPRESSION result=.skipped)
+      break()
+    endif()
+  endforeach()
 endfunction()
 
 # milgrad_benchmark(NAME libs...) builds bench_NAME from the folder's .cpp files.
