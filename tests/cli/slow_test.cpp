@@ -1,4 +1,5 @@
-// Run by `make test-slow`. They print the peak memory of the large jobs.
+// Run by `make test-slow`. They bound the peak memory of the large jobs, at about a quarter more than docs/clam.md
+// gives.
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/program.h"
 #include "milgrad/tools/features/feature_file.h"
@@ -8,9 +9,14 @@ namespace {
 
 class DISABLED_Slow : public ProgramTest {  // NOLINT(readability-identifier-naming)
  protected:
-  void measure(const std::string& arguments, const std::string& text) const {
-    ASSERT_TRUE(ends_with_code(run_in(here_, arguments, "/usr/bin/time -f %M -o .peak"), 0, text));
-    fmt::print("peak memory: {} MiB for milgrad {}\n", std::stol(content_of(here_ / ".peak")) >> 10, arguments);
+  // Of a command that must succeed and print `text`.
+  double peak_mebibytes(const std::string& arguments, const std::string& text) const {
+    const testing::AssertionResult ended =
+        ends_with_code(run_in(here_, arguments, "/usr/bin/time -f %M -o .peak"), 0, text);
+    require(static_cast<bool>(ended), "{}", ended.message());
+    const double peak = std::stod(content_of(here_ / ".peak")) / 1024;
+    fmt::print("peak memory: {:.0f} MiB for milgrad {}\n", peak, arguments);
+    return peak;
   }
 };
 
@@ -19,7 +25,9 @@ TEST_F(DISABLED_Slow, ExtractsAHugeSlide) {
       here_ / "huge.tiff",
       {.tissue_tiles = 5000, .pieces = 25, .file = {.width = 100'000, .height = 100'000, .mpp = 0.5}});
   write_safetensors(here_ / "resnet50.safetensors", Encoder::seeded_weights("resnet50", 1));
-  measure("extract huge.tiff --out features --weights resnet50.safetensors --device cpu --threads 2", "1 done");
+  const std::string extract =
+      "extract huge.tiff --out features --weights resnet50.safetensors --device cpu --threads 2";
+  EXPECT_LT(peak_mebibytes(extract, "1 done"), 240);
   const int64_t tiles = read_feature_header(here_ / "features/huge.h5").tiles;
   fmt::print("{} tiles\n", tiles);
   EXPECT_GE(tiles, 5000);
@@ -39,7 +47,9 @@ TEST_F(DISABLED_Slow, TrainsOnAHugeBag) {
     });
   }
   here_.write("labels.csv", labels);
-  measure("train --features features --labels labels.csv --epochs 2 --out run --device cpu --threads 2", "auc");
+  const std::string train =
+      "train --features features --labels labels.csv --epochs 2 --out run --device cpu --threads 2";
+  EXPECT_LT(peak_mebibytes(train, "auc"), 3000);
 }
 
 TEST_F(DISABLED_Slow, ExtractsTenTimesTheSlidesInTheSameMemory) {
@@ -49,8 +59,7 @@ TEST_F(DISABLED_Slow, ExtractsTenTimesTheSlidesInTheSameMemory) {
     const std::string folder = fmt::format("in{}", slides);
     create_directory(here_ / folder);
     for (int i = 0; i < slides; ++i) create_symlink(here_ / "slide.tiff", here_ / folder / fmt::format("{}.tiff", i));
-    measure(fmt::format("extract {0} --out {0}-out --threads 2{1}", folder, kEncoderOptions), "done");
-    return std::stod(content_of(here_ / ".peak"));
+    return peak_mebibytes(fmt::format("extract {0} --out {0}-out --threads 2{1}", folder, kEncoderOptions), "done");
   };
   EXPECT_LT(peak_for(200) / peak_for(20), 1.1);
 }
