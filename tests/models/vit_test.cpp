@@ -1,4 +1,5 @@
 #include "milgrad/models/encoders/encoder.h"
+#include "milgrad/tests/golden/seeded_weights.h"
 #include "milgrad/tests/support/devices.h"
 #include "milgrad/tests/support/files.h"
 #include "milgrad/weights/encoders.h"
@@ -19,10 +20,51 @@ std::vector<double> encode_noise(const Device& device, const StateDict& weights,
   return {features.begin(), features.end()};
 }
 
+const VitSettings kSmallVitSettings{.heads = SmallVit::kHeads,
+                                    .resize = SmallVit::kSide,
+                                    .crop = SmallVit::kSide,
+                                    .mean = {0.7F, 0.6F, 0.5F},
+                                    .deviation = {0.2F, 0.25F, 0.3F}};
+
+// `expected` is what tests/golden/vit_values.py prints.
+void expect_numpys_features(const SmallVit& network, const VitSettings& settings, const std::vector<double>& expected) {
+  StateDict weights = seeded_state(network.shapes());
+  settings.store(weights);
+  for (const Device& device : {Device::reference(), Device::cpu()}) {
+    EXPECT_THAT(encode_noise(device, weights, SmallVit::kSide),
+                testing::Pointwise(testing::DoubleNear(1e-5), expected));
+  }
+}
+
+TEST(Vit, MatchesNumpy) {
+  const std::vector<double> expected{-1.198316, -1.375815, 0.424580,  0.118023,  -0.169095, 0.302000,  -0.562362,
+                                     1.269465,  0.013165,  2.027779,  -0.202063, -0.167181, 0.477228,  -0.171336,
+                                     -1.331928, 0.752195,  -0.035025, -0.194139, -0.266084, -2.329903, -1.541652,
+                                     0.792865,  -0.854199, 0.438571,  -0.001185, -0.710752, -0.992827, 0.778039,
+                                     0.445418,  -0.139391, -0.175801, 2.040592};
+  expect_numpys_features({}, kSmallVitSettings, expected);
+}
+
+TEST(Vit, MatchesNumpyWithRegistersSwigluLayerScaleAndThePatchesMean) {
+  const std::vector<double> expected{
+      0.453226,  -1.930488, 0.279457,  -0.053698, 0.017723,  0.271971,  -0.938071, 0.692650,  0.094751,  0.942178,
+      -0.383904, -1.025621, 1.704182,  -1.457458, -2.765382, 0.470675,  0.828981,  0.530143,  -0.052268, -0.443287,
+      0.083516,  0.453560,  -1.242211, 0.727280,  -0.408268, -0.693399, -0.696511, 0.801860,  -0.263071, 1.254750,
+      1.319709,  1.144668,  0.366003,  -0.853246, 0.196584,  0.485502,  -1.073838, -0.139135, -0.502981, 0.677729,
+      -1.793674, 0.118664,  -0.237524, -0.228855, 0.458028,  0.216318,  0.387264,  0.514518,  -0.437448, -0.018665,
+      0.181030,  -0.909569, 0.651926,  0.178544,  -0.814121, -0.733065, 0.109564,  0.011815,  0.659453,  0.469420,
+      -0.226714, 0.324090,  0.016775,  0.114154};
+  VitSettings settings = kSmallVitSettings;
+  settings.patch_mean = true;
+  expect_numpys_features({.registers = 4, .swiglu = true, .layer_scale = true}, settings, expected);
+}
+
 TEST(Vit, TheCpuMatchesTheReferenceWithResizingAndResampledPositions) {
   StateDict weights = Encoder::seeded_weights("vit-tiny", 1);
   VitSettings settings = VitSettings::of(weights);
-  settings.resize = 112, settings.crop = 96, settings.patch_mean = true;
+  settings.resize = 112;
+  settings.crop = 96;
+  settings.patch_mean = true;
   settings.store(weights);
   const std::vector<double> truth = encode_noise(Device::reference(), weights, 128);
   EXPECT_EQ(truth.size(), 256);

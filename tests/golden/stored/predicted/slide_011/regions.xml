@@ -1,0 +1,5 @@
+<?xml version="1.0"?>
+<ASAP_Annotations>
+	<Annotations />
+	<AnnotationGroups />
+</ASAP_Annotations>
