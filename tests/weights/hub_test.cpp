@@ -276,7 +276,7 @@ TEST_F(Hub, CanBeCancelledFromTheProgressCallback) {
 
 TEST_F(Hub, AsksNothingForAMissingFileOrAnOddName) {
   EXPECT_FAILS(load_weights("runs/model.safetensors"), "no such file");
-  EXPECT_FAILS(load_weights("../net"), "not a hub name");
+  EXPECT_FAILS(load_weights("../no-such-model"), "not a hub name");
   EXPECT_FAILS(load_weights("https://huggingface.co/lab/net/tree/other-branch"), "not a hub name");
   EXPECT_FAILS(load_weights("lab/net:../../x"), "not the name of a file");
   EXPECT_EQ(hub.take_requests(), "");
