@@ -1,4 +1,5 @@
 # Builds milgrad without root, and with OpenSlide 4, which reads DICOM. See docs/install.md.
+# conda-forge has no stb, so CMake fetches stb_image.h.
 name: milgrad
 channels:
   - conda-forge
@@ -18,7 +19,6 @@ dependencies:
   - libdeflate
   - libhwy
   - libjpeg-turbo
-  - libpng
   - libtiff
   - libutf8proc
   - libzip
@@ -32,5 +32,6 @@ dependencies:
   - freetype
   - glib
   - liblzma-devel
+  - libpng
   - libxml2-devel
   - zlib

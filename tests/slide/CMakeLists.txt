@@ -1,1 +1,1 @@
-milgrad_test(slide milgrad_slide)
+milgrad_test(slide milgrad_slide PkgConfig::SlideLibraries)
