@@ -134,9 +134,9 @@ TEST(RealAnnotations, LabelEveryPatchAsListed) {
   SKIP_WITHOUT_TEST_DATA();
   const AnnotationFolder files(test_data() / "pcam-slides/annotations");
   for (const auto& [id, patches] : listed_patches()) {
-    const Region tumour = files.find(id) ? read_region(*files.find(id)) : Region();
-    EXPECT_EQ(tumour.label_tiles(patches.corners, 96), patches.labels) << id;
-    EXPECT_EQ(tumour.label_tiles(patches.corners, 96, 1), patches.labels) << id;
+    const Region tumor = files.find(id) ? read_region(*files.find(id)) : Region();
+    EXPECT_EQ(tumor.label_tiles(patches.corners, 96), patches.labels) << id;
+    EXPECT_EQ(tumor.label_tiles(patches.corners, 96, 1), patches.labels) << id;
   }
 }
 

@@ -173,7 +173,7 @@ TEST(Jpeg, AStreamCutShortFailsThoughItIsPadded) {
   for (size_t size = whole.size() - 40; size < whole.size() - 4; ++size) {
     std::vector<uint8_t> stream(whole.data(), whole.data() + size);
     JpegDecoder::pad(stream);
-    EXPECT_FAILS(JpegDecoder({}, true, 1).decode(stream, 64, 64, tile.pixels.data()), "Premature end");
+    EXPECT_FAILS(JpegDecoder({}, JpegColours::kYCbCr, 1).decode(stream, 64, 64, tile.pixels.data()), "Premature end");
   }
 }
 

@@ -68,7 +68,7 @@ TEST(Tissue, FindsRealPatchesAndNoGlass) {
   EXPECT_EQ(glass, 0);
 }
 
-TEST(SyntheticCohort, HasItsTissueWithDarkerTumourWhereAnnotated) {
+TEST(SyntheticCohort, HasItsTissueWithDarkerTumorWhereAnnotated) {
   const ScratchFolder folder;
   write_synthetic_cohort(folder.path(), {.slides = 2, .test_slides = 1, .min_tiles = 60, .max_tiles = 60});
   EXPECT_EQ(read_whole(folder / "labels.csv", 1000),
@@ -80,9 +80,8 @@ TEST(SyntheticCohort, HasItsTissueWithDarkerTumourWhereAnnotated) {
   EXPECT_NEAR(tiles.size(), 60, 6);
   EXPECT_GT(mean_difference(tissue_picture(tissue, tiles, 256), tissue_picture(tissue, {}, 256)), 5);
 
-  const Region tumour = read_region(folder / "annotations/slide_002.xml");
-  const std::vector<uint8_t> inside = tumour.label_tiles(tiles, 256, 0.9),
-                             touched = tumour.label_tiles(tiles, 256, 0.01);
+  const Region tumor = read_region(folder / "annotations/slide_002.xml");
+  const std::vector<uint8_t> inside = tumor.label_tiles(tiles, 256, 0.9), touched = tumor.label_tiles(tiles, 256, 0.01);
   EXPECT_GT(std::ranges::count(inside, 1), 0);
   TileReader reader(slide, tiling);
   for (size_t i = 0; i < tiles.size(); ++i) {

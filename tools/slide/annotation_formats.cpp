@@ -32,7 +32,8 @@ void check_xml_nesting(std::string_view text) {
     if (c == 0) continue;  // UTF-16
     if (last == '<' && c != '?' && c != '!') depth += c == '/' ? -1 : 1;
     if (last == '/' && c == '>') --depth;
-    check_depth(depth = std::max(depth, 0));
+    depth = std::max(depth, 0);
+    check_depth(depth);
     last = c;
   }
 }
@@ -44,8 +45,10 @@ void check_json_nesting(std::string_view text) {
     const char c = text[i];
     if (c == '\\') ++i;
     if (c == '"') quoted = !quoted;
-    if (!quoted && (c == '[' || c == '{')) check_depth(++depth);
-    if (!quoted && (c == ']' || c == '}')) --depth;
+    if (quoted) continue;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') --depth;
+    check_depth(depth);
   }
 }
 
@@ -100,20 +103,21 @@ std::string imagescope_group(pugi::xml_node layer) {
 }
 
 std::vector<DrawnShape> imagescope_shapes(pugi::xml_node root) {
-  constexpr int kEllipse = 2, kArrow = 3, kRuler = 4;
+  constexpr int kFreehand = 0, kRectangle = 1, kEllipse = 2, kArrow = 3, kRuler = 4;
   std::vector<DrawnShape> shapes;
   for (const pugi::xml_node layer : root.children("Annotation")) {
     for (const pugi::xml_node region : required_child(layer, "Regions").children("Region")) {
-      const double type = region.attribute("Type").empty() ? 0 : number_attribute(region, "Type");
+      const double type = region.attribute("Type").empty() ? kFreehand : number_attribute(region, "Type");
       if (type == kArrow || type == kRuler) continue;
-      require(type == 0 || type == 1 || type == kEllipse, "unknown region type {}", type);
+      require(type == kFreehand || type == kRectangle || type == kEllipse, "unknown region type {}", type);
       Outline outline;
       for (const pugi::xml_node node : required_child(region, "Vertices").children("Vertex")) {
         outline.push_back(xml_vertex(node));
       }
       if (type == kEllipse) {
         require(outline.size() == 2, "an ellipse has {} vertices, not 2", outline.size());
-        const Vertex a = outline[0], b = outline[1];
+        const Vertex a = outline[0];
+        const Vertex b = outline[1];
         outline = ellipse_outline({(a.x + b.x) / 2, (a.y + b.y) / 2}, (b.x - a.x) / 2, (b.y - a.y) / 2);
       }
       const bool negative = !region.attribute("NegativeROA").empty() && number_attribute(region, "NegativeROA") != 0;
@@ -162,10 +166,11 @@ class GeoJsonReader {
  private:
   // Bare names are what scripts write; QuPath writes an object.
   static std::string feature_group(const nlohmann::json& feature) {
-    const nlohmann::json::json_pointer where("/properties/classification"), own_name("/properties/name");
+    const nlohmann::json::json_pointer where("/properties/classification");
+    const nlohmann::json::json_pointer own_name("/properties/name");
     if (!feature.contains(where) || feature[where].is_null()) {
-      return feature.contains(own_name) && feature[own_name].is_string() ? feature[own_name].get<std::string>()
-                                                                         : kNoGroup;
+      const bool has_name = feature.contains(own_name) && feature[own_name].is_string();
+      return has_name ? feature[own_name].get<std::string>() : kNoGroup;
     }
     const nlohmann::json& classification = feature[where];
     if (classification.is_string()) return classification;
@@ -216,18 +221,21 @@ void write_asap(const Destination& destination, std::span<const DrawnShape> shap
   };
   pugi::xml_document document;
   pugi::xml_node root = document.append_child("ASAP_Annotations");
-  const pugi::xml_node annotations = root.append_child("Annotations"), groups = root.append_child("AnnotationGroups");
+  const pugi::xml_node annotations = root.append_child("Annotations");
+  const pugi::xml_node groups = root.append_child("AnnotationGroups");
   std::set<std::string> listed;
   for (int number = 0; const DrawnShape& shape : shapes) {
-    const pugi::xml_node coordinates = append(annotations, "Annotation",
-                                              {{"Name", fmt::format("Annotation {}", number++)},
-                                               {"Type", "Polygon"},
-                                               {"PartOfGroup", shape.group},
-                                               {"Color", "#F4FA58"}})
-                                           .append_child("Coordinates");
+    const pugi::xml_node annotation = append(annotations, "Annotation",
+                                             {{"Name", fmt::format("Annotation {}", number)},
+                                              {"Type", "Polygon"},
+                                              {"PartOfGroup", shape.group},
+                                              {"Color", "#F4FA58"}});
+    ++number;
+    const pugi::xml_node coordinates = append(annotation, "Coordinates", {});
     for (int order = 0; const auto& [x, y] : shape.outlines.at(0)) {
       append(coordinates, "Coordinate",
-             {{"Order", std::to_string(order++)}, {"X", fmt::format("{:.2f}", x)}, {"Y", fmt::format("{:.2f}", y)}});
+             {{"Order", std::to_string(order)}, {"X", fmt::format("{:.2f}", x)}, {"Y", fmt::format("{:.2f}", y)}});
+      ++order;
     }
     if (listed.insert(shape.group).second) {
       append(groups, "Group", {{"Name", shape.group}, {"PartOfGroup", kNoGroup}, {"Color", "#00FF00"}});

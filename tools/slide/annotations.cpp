@@ -17,7 +17,9 @@ namespace milgrad {
 namespace {
 
 constexpr int64_t kMaxCrossings = 20'000;
-constexpr int64_t kMaxNearPairs = 2'000'000, kNearPairsAnEdge = 50;
+constexpr int64_t kMaxNearPairs = 2'000'000;
+constexpr int64_t kNearPairsAnEdge = 50;
+constexpr int kTreeNodeCapacity = 10;  // GEOS's own default.
 
 struct DrawnEdge {
   bool separates(const DrawnEdge& other) const {
@@ -41,7 +43,7 @@ class Geos {
         context_, [](const char* message, void* to) { *static_cast<std::string*>(to) = message; }, &error_);
     // Keeps all that a self-crossing outline goes round. The default would make a hole where it loops twice.
     GEOSMakeValidParams_setMethod_r(context_, repair_, GEOS_MAKE_VALID_STRUCTURE);
-    GEOSMakeValidParams_setKeepCollapsed_r(context_, repair_, 0);
+    GEOSMakeValidParams_setKeepCollapsed_r(context_, repair_, /*keepCollapsed=*/0);
   }
   Geos(const Geos&) = delete;
   Geos& operator=(const Geos&) = delete;
@@ -56,17 +58,19 @@ class Geos {
     for (const DrawnShape& shape : shapes) {
       for (const Outline& outline : shape.outlines) {
         for (size_t i = 0; i < outline.size(); ++i) {
-          if (const Vertex next = outline[(i + 1) % outline.size()]; next != outline[i])
-            edges.push_back({outline[i], next});
+          const Vertex next = outline[(i + 1) % outline.size()];
+          if (next != outline[i]) edges.push_back({outline[i], next});
         }
       }
     }
     const auto line_of = [&](const DrawnEdge& edge) {
       const std::array ends{edge.from.x, edge.from.y, edge.to.x, edge.to.y};
-      return own(GEOSGeom_createLineString_r(context_, GEOSCoordSeq_copyFromBuffer_r(context_, ends.data(), 2, 0, 0)));
+      return own(GEOSGeom_createLineString_r(
+          context_, GEOSCoordSeq_copyFromBuffer_r(context_, ends.data(), /*size=*/2, /*hasZ=*/0, /*hasM=*/0)));
     };
     const auto destroy = [&](GEOSSTRtree* tree) { GEOSSTRtree_destroy_r(context_, tree); };
-    const std::unique_ptr<GEOSSTRtree, decltype(destroy)> tree(GEOSSTRtree_create_r(context_, 10), destroy);
+    const std::unique_ptr<GEOSSTRtree, decltype(destroy)> tree(GEOSSTRtree_create_r(context_, kTreeNodeCapacity),
+                                                               destroy);
     for (DrawnEdge& edge : edges) GEOSSTRtree_insert_r(context_, tree.get(), line_of(edge).get(), &edge);
     struct Tally {
       const DrawnEdge* edge = nullptr;
@@ -75,8 +79,9 @@ class Geos {
     const auto meet = [](void* item, void* state) {
       const auto* other = static_cast<const DrawnEdge*>(item);
       auto& [edge, near, crossings] = *static_cast<Tally*>(state);
-      near += other < edge;
-      crossings += other < edge && edge->separates(*other) && other->separates(*edge);
+      if (other >= edge) return;  // Each pair counts once.
+      ++near;
+      if (edge->separates(*other) && other->separates(*edge)) ++crossings;
     };
     const int64_t most_near = kMaxNearPairs + kNearPairsAnEdge * std::ssize(edges);
     for (const DrawnEdge& edge : edges) {
@@ -131,7 +136,8 @@ class Geos {
   Area enclosed_by(Outline outline) {
     if (outline.size() < 3) return own(GEOSGeom_createEmptyPolygon_r(context_));
     outline.push_back(outline.front());
-    GEOSCoordSequence* vertices = GEOSCoordSeq_copyFromBuffer_r(context_, &outline[0].x, outline.size(), 0, 0);
+    GEOSCoordSequence* vertices =
+        GEOSCoordSeq_copyFromBuffer_r(context_, &outline[0].x, outline.size(), /*hasZ=*/0, /*hasM=*/0);
     Area ring = own(GEOSGeom_createLinearRing_r(context_, vertices));
     const Area polygon = own(GEOSGeom_createPolygon_r(context_, ring.release(), nullptr, 0));
     return own(GEOSMakeValidWithParams_r(context_, polygon.get(), repair_));
@@ -140,7 +146,8 @@ class Geos {
   Outline outline_of(const GEOSGeometry* ring) {
     Outline outline(GEOSGetNumCoordinates_r(context_, ring));
     if (outline.empty()) return outline;
-    GEOSCoordSeq_copyToBuffer_r(context_, GEOSGeom_getCoordSeq_r(context_, ring), &outline[0].x, 0, 0);
+    GEOSCoordSeq_copyToBuffer_r(context_, GEOSGeom_getCoordSeq_r(context_, ring), &outline[0].x, /*hasZ=*/0,
+                                /*hasM=*/0);
     return outline;
   }
 
@@ -219,15 +226,16 @@ Region read_region(const std::filesystem::path& path, const GroupRoles& roles, P
   std::map<std::string, Group> groups;
   for (const DrawnShape& shape : shapes) {
     Group& group = groups[folded(shape.group)];
-    (shape.negative ? group.holes : group.drawn).push_back(geos.area_of(shape));
+    std::vector<Geos::Area>& areas = shape.negative ? group.holes : group.drawn;
+    areas.push_back(geos.area_of(shape));
   }
   std::vector<Geos::Area> inside, cut_out;
   for (auto& [name, group] : groups) {
     if (group.drawn.empty()) {  // A layer of negative regions alone can only be meant for the other layers.
       cut_out.push_back(geos.unite(std::move(group.holes)));
     } else {
-      (roles.find(name) == GroupRole::kInside ? inside : cut_out)
-          .push_back(geos.subtract(geos.unite(std::move(group.drawn)), std::move(group.holes)));
+      std::vector<Geos::Area>& areas = roles.find(name) == GroupRole::kInside ? inside : cut_out;
+      areas.push_back(geos.subtract(geos.unite(std::move(group.drawn)), std::move(group.holes)));
     }
   }
   if (inside.empty()) return {};

@@ -10,7 +10,7 @@
 namespace milgrad {
 namespace {
 
-constexpr int kLineHeight = 20, kBaseline = 14;
+constexpr int kLineHeight = 20, kBaseline = 14, kFontSize = 17;
 
 using Pen = std::unique_ptr<cairo_t, decltype(&cairo_destroy)>;
 
@@ -22,7 +22,7 @@ Pen write_line(std::string text, int width) {
   Pen pen(cairo_create(surface), cairo_destroy);
   cairo_surface_destroy(surface);
   cairo_select_font_face(pen.get(), "@cairo:", CAIRO_FONT_SLANT_NORMAL, CAIRO_FONT_WEIGHT_NORMAL);
-  cairo_set_font_size(pen.get(), 17);
+  cairo_set_font_size(pen.get(), kFontSize);
   cairo_move_to(pen.get(), 0, kBaseline);
   cairo_show_text(pen.get(), text.c_str());
   cairo_surface_flush(surface);
@@ -46,7 +46,8 @@ Image::Image(int columns, int rows, Rgb colour) : width(columns), height(rows), 
 void Image::fill(Point corner, int64_t columns, int64_t rows, Rgb colour, float opacity) {
   const int64_t right = std::min<int64_t>(corner.x + columns, width);
   const int64_t bottom = std::min<int64_t>(corner.y + rows, height);
-  const int64_t left = std::max<int64_t>(corner.x, 0), top = std::max<int64_t>(corner.y, 0);
+  const int64_t left = std::max<int64_t>(corner.x, 0);
+  const int64_t top = std::max<int64_t>(corner.y, 0);
   for (int64_t y = top; y < bottom && left < right; ++y) {
     if (opacity == 1 && y > top) {
       std::memcpy(at(left, y), at(left, top), 3 * (right - left));
@@ -60,7 +61,8 @@ void Image::fill(Point corner, int64_t columns, int64_t rows, Rgb colour, float 
 }
 
 void Image::paste(Point corner, const Image& source) {
-  const int64_t left = std::max<int64_t>(corner.x, 0), right = std::min<int64_t>(corner.x + source.width, width);
+  const int64_t left = std::max<int64_t>(corner.x, 0);
+  const int64_t right = std::min<int64_t>(corner.x + source.width, width);
   const int64_t bottom = std::min<int64_t>(corner.y + source.height, height);
   for (int64_t y = std::max<int64_t>(corner.y, 0); y < bottom && left < right; ++y) {
     std::memcpy(at(left, y), source.at(left - corner.x, y - corner.y), 3 * (right - left));
@@ -72,8 +74,11 @@ void Image::print(Point corner, std::string text, Rgb colour) {
   const Pen pen = write_line(std::move(text), columns);
   cairo_surface_t* surface = cairo_get_target(pen.get());
   const uint8_t* coverage = cairo_image_surface_get_data(surface);
-  for (int y = 0; coverage != nullptr && y < kLineHeight; ++y, coverage += cairo_image_surface_get_stride(surface)) {
-    for (int x = 0; x < columns; ++x) fill({corner.x + x, corner.y + y}, 1, 1, colour, coverage[x] / 255.F);
+  if (coverage == nullptr) return;
+  const int64_t stride = cairo_image_surface_get_stride(surface);
+  for (int y = 0; y < kLineHeight; ++y) {
+    for (int x = 0; x < columns; ++x)
+      fill({corner.x + x, corner.y + y}, 1, 1, colour, coverage[y * stride + x] / 255.F);
   }
 }
 

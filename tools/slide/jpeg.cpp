@@ -56,9 +56,10 @@ struct JpegDecoder::State {
     rows.resize(size_t{3} * height);
     for (size_t i = 0; i < rows.size(); ++i) rows[i] = &planes[i * codec.output_width];
     JSAMPARRAY channels[] = {&rows[0], &rows[height], &rows[2 * height]};
-    for (size_t y = 0; y < codec.output_height; y += height, out += 3 * size) {
+    for (size_t y = 0; y < codec.output_height; y += height) {
       jpeg_read_raw_data(&codec, channels, height);
       interleave(&planes[0], &planes[size], &planes[2 * size], size, out);
+      out += 3 * size;
     }
   }
 
@@ -70,15 +71,15 @@ struct JpegDecoder::State {
   std::vector<uint8_t> planes;
 };
 
-JpegDecoder::JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink)
+JpegDecoder::JpegDecoder(std::span<const uint8_t> shared_tables, JpegColours colours, int shrink)
     : state_(std::make_unique<State>()) {
-  state_->colours = ycbcr ? JCS_YCbCr : JCS_RGB;
+  state_->colours = colours == JpegColours::kYCbCr ? JCS_YCbCr : JCS_RGB;
   state_->shrink = shrink;
   state_->errors.guard([&] {
     jpeg_create_decompress(&state_->codec);
     if (shared_tables.empty()) return;
     jpeg_mem_src(&state_->codec, shared_tables.data(), shared_tables.size());
-    jpeg_read_header(&state_->codec, FALSE);
+    jpeg_read_header(&state_->codec, /*require_image=*/FALSE);
   });
 }
 
@@ -87,7 +88,8 @@ JpegDecoder::~JpegDecoder() = default;
 void JpegDecoder::pad(std::vector<uint8_t>& stream) {
   // One that was cut short must not read on into the slack.
   if (stream.size() < 2 || stream.end()[-2] != 0xff || stream.back() != JPEG_EOI) return;
-  stream.resize(stream.size() + size_t{D_MAX_BLOCKS_IN_MCU} * DCTSIZE2 * 8);
+  constexpr size_t kMostBytesABlock = size_t{8} * DCTSIZE2;  // What its fast Huffman decoder allows for.
+  stream.resize(stream.size() + D_MAX_BLOCKS_IN_MCU * kMostBytesABlock);
 }
 
 void JpegDecoder::decode(std::span<const uint8_t> stream, int width, int height, uint8_t* out) {
@@ -95,7 +97,7 @@ void JpegDecoder::decode(std::span<const uint8_t> stream, int width, int height,
   state_->errors.guard([&] {
     jpeg_abort_decompress(&codec);  // The last tile may have failed half way.
     jpeg_mem_src(&codec, stream.data(), stream.size());
-    jpeg_read_header(&codec, TRUE);
+    jpeg_read_header(&codec, /*require_image=*/TRUE);
     codec.jpeg_color_space = state_->colours;  // The TIFF tag decides: Aperio's RGB streams look like YCbCr.
     codec.out_color_space = JCS_RGB;
     codec.scale_denom = state_->shrink;
@@ -107,7 +109,11 @@ void JpegDecoder::decode(std::span<const uint8_t> stream, int width, int height,
   codec.raw_data_out = planar ? TRUE : FALSE;
   state_->errors.guard([&] {
     jpeg_start_decompress(&codec);
-    planar ? state_->read_planes(out) : state_->read_pixels(out);
+    if (planar) {
+      state_->read_planes(out);
+    } else {
+      state_->read_pixels(out);
+    }
   });
 }
 
@@ -116,7 +122,7 @@ Image decode_jpeg(std::string_view file, const MakeImage& make) {
   state.errors.guard([&] {
     jpeg_create_decompress(&state.codec);
     jpeg_mem_src(&state.codec, reinterpret_cast<const uint8_t*>(file.data()), file.size());
-    jpeg_read_header(&state.codec, TRUE);
+    jpeg_read_header(&state.codec, /*require_image=*/TRUE);
   });
   Image image = make(state.codec.image_width, state.codec.image_height);
   state.codec.out_color_space = JCS_RGB;
@@ -147,8 +153,8 @@ std::vector<uint8_t> encode_jpeg(const Image& image, int quality) {
     codec.input_components = 3;
     codec.in_color_space = JCS_RGB;
     jpeg_set_defaults(&codec);
-    jpeg_set_quality(&codec, quality, TRUE);
-    jpeg_start_compress(&codec, TRUE);
+    jpeg_set_quality(&codec, quality, /*force_baseline=*/TRUE);
+    jpeg_start_compress(&codec, /*write_all_tables=*/TRUE);
     for (int y = 0; y < image.height; ++y) {
       auto* row = const_cast<uint8_t*>(image.at(0, y));
       jpeg_write_scanlines(&codec, &row, 1);

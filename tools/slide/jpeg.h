@@ -12,11 +12,13 @@ namespace milgrad {
 // Given the size that a file's header states. It may throw to refuse that.
 using MakeImage = std::function<Image(int64_t width, int64_t height)>;
 
+enum class JpegColours { kRgb, kYCbCr };
+
 // Decodes the tiles of one TIFF level with libjpeg-turbo, at 1 / `shrink` (1, 2, 4 or 8) of their size. Shrinking
 // happens inside the inverse DCT, so it saves time. A damaged stream throws; none is patched over.
 class JpegDecoder {
  public:
-  JpegDecoder(std::span<const uint8_t> shared_tables, bool ycbcr, int shrink);
+  JpegDecoder(std::span<const uint8_t> shared_tables, JpegColours colours, int shrink);
   ~JpegDecoder();
 
   // Writes [height, width, 3], the size that the stream must have once shrunk. Unshrunk, it is whole blocks of 8 x 8.

@@ -22,20 +22,27 @@ std::vector<PixelRun> runs_of(const Mask& mask, uint8_t value) {
   return runs;
 }
 
+enum class Touching { kAtSides, kAtSidesOrCorners };
+
 // Union-find over runs, which needs far less memory than a label for each pixel.
-std::vector<Island> connect_runs(const std::vector<PixelRun>& runs, bool through_corners) {
+std::vector<Island> connect_runs(const std::vector<PixelRun>& runs, Touching touching) {
   std::vector<size_t> parent(runs.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto root = [&](size_t i) {
-    while (parent[i] != i) i = parent[i] = parent[parent[i]];
+    while (parent[i] != i) {
+      parent[i] = parent[parent[i]];  // Halves the path for the next search.
+      i = parent[i];
+    }
     return i;
   };
-  const int reach = through_corners ? 1 : 0;
-  for (size_t i = 0, above = 0; i < runs.size(); ++i) {
+  const int reach = touching == Touching::kAtSidesOrCorners ? 1 : 0;
+  size_t above = 0;  // The first run of the row above that may touch this one.
+  for (size_t i = 0; i < runs.size(); ++i) {
     const PixelRun& run = runs[i];
     while (runs[above].y < run.y - 1 || (runs[above].y < run.y && runs[above].end + reach <= run.begin)) ++above;
     for (size_t j = above; runs[j].y < run.y && runs[j].begin < run.end + reach; ++j) {
-      const size_t a = root(i), b = root(j);
+      const size_t a = root(i);
+      const size_t b = root(j);
       parent[std::max(a, b)] = std::min(a, b);
     }
   }
@@ -54,7 +61,8 @@ std::vector<Island> connect_runs(const std::vector<PixelRun>& runs, bool through
 }  // namespace
 
 void Mask::set(PixelRun run, uint8_t value) {
-  const int begin = std::max(run.begin, 0), end = std::min(run.end, width);
+  const int begin = std::max(run.begin, 0);
+  const int end = std::min(run.end, width);
   if (run.y >= 0 && run.y < height && begin < end) std::memset(&at(begin, run.y), value, end - begin);
 }
 
@@ -68,25 +76,27 @@ int64_t island_area(const Island& island) {
   return area;
 }
 
-std::vector<Island> find_islands(const Mask& mask) { return connect_runs(runs_of(mask, 1), true); }
+std::vector<Island> find_islands(const Mask& mask) {
+  return connect_runs(runs_of(mask, 1), Touching::kAtSidesOrCorners);
+}
 
 Mask widened(const Mask& mask, double distance) {
-  Mask wide = mask;
+  Mask result = mask;
   const std::vector<PixelRun> runs = runs_of(mask, 1);
   for (int dy = 0; dy < distance; ++dy) {
     const int dx = static_cast<int>(std::ceil(std::sqrt(distance * distance - dy * dy))) - 1;
     for (const PixelRun& run : runs) {
-      for (const int y : {run.y - dy, run.y + dy}) wide.set({y, run.begin - dx, run.end + dx});
+      for (const int y : {run.y - dy, run.y + dy}) result.set({y, run.begin - dx, run.end + dx});
     }
   }
-  return wide;
+  return result;
 }
 
 void fill_holes(Mask& mask, double max_area) {
   const auto on_border = [&](const PixelRun& run) {
     return run.y == 0 || run.y == mask.height - 1 || run.begin == 0 || run.end == mask.width;
   };
-  for (const Island& hole : connect_runs(runs_of(mask, 0), false)) {
+  for (const Island& hole : connect_runs(runs_of(mask, 0), Touching::kAtSides)) {
     if (island_area(hole) > max_area || std::ranges::any_of(hole, on_border)) continue;
     for (const PixelRun& run : hole) mask.set(run);
   }

@@ -9,17 +9,18 @@
 namespace milgrad {
 namespace {
 
-// The margin keeps a quotient that should be whole from being rounded up.
 int pixels_covering(double length, double downsample) {
-  return std::max(1, static_cast<int>(std::ceil(length / downsample - 1e-6)));
+  constexpr double kMargin = 1e-6;  // Keeps a quotient that should be whole from being rounded up.
+  return std::max(1, static_cast<int>(std::ceil(length / downsample - kMargin)));
 }
 
 }  // namespace
 
 Overview read_overview(const Slide& slide, double downsample) {
-  constexpr int kBlockSide = 768;  // In source pixels.
+  constexpr int kBlockSide = 768;           // In source pixels.
+  constexpr double kLevelTolerance = 1.02;  // A level that is coarser by no more than this will do.
   Image image(pixels_covering(slide.width(), downsample), pixels_covering(slide.height(), downsample));
-  const int level = slide.level_for(downsample * 1.02);
+  const int level = slide.level_for(downsample * kLevelTolerance);
   const double reduction = downsample / slide.levels()[level].downsample;
   const double scale = downsample / LevelReader(slide, level, reduction).downsample();
   const int block = std::max(1, static_cast<int>(kBlockSide / scale));
@@ -31,7 +32,8 @@ Overview read_overview(const Slide& slide, double downsample) {
     for (int64_t x = 0; x < image.width; x += block) {
       Image part(std::min<int>(block, image.width - x), std::min<int>(block, image.height - y));
       const Point corner{static_cast<int64_t>(x * scale), static_cast<int64_t>(y * scale)};
-      const double dx = x * scale - corner.x, dy = y * scale - corner.y;
+      const double dx = x * scale - corner.x;
+      const double dy = y * scale - corner.y;
       source.width = pixels_covering(dx + part.width * scale, 1);
       source.height = pixels_covering(dy + part.height * scale, 1);
       source.pixels.resize(size_t{3} * source.width * source.height);

@@ -38,10 +38,12 @@ class PyramidWriter {
   }
 
  private:
-  static constexpr int kStep = 4;
+  static constexpr int kStep = 4;  // From one level to the next.
+  static constexpr double kMicronsACentimetre = 10'000;
   static constexpr int kParallelLevel = 3;  // Its parts are large, so threads seldom wait for each other.
 
-  static int64_t length_at(int64_t length, int level) { return ((length - 1) >> (2 * level)) + 1; }
+  static int64_t downsample_at(int level) { return level == 0 ? 1 : kStep * downsample_at(level - 1); }
+  static int64_t length_at(int64_t length, int level) { return (length - 1) / downsample_at(level) + 1; }
   int64_t tiles_along(int64_t length, int level) const {
     return (length_at(length, level) - 1) / options_.tile_size + 1;
   }
@@ -102,12 +104,12 @@ class PyramidWriter {
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_YCBCR);
     TIFFSetField(tiff, TIFFTAG_YCBCRSUBSAMPLING, 2, 2);
     if (options_.mpp > 0) {
-      const double pixels_per_cm = 10'000 / (options_.mpp * (1 << (2 * level)));
+      const double pixels_per_cm = kMicronsACentimetre / (options_.mpp * downsample_at(level));
       TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER);
       TIFFSetField(tiff, TIFFTAG_XRESOLUTION, pixels_per_cm);
       TIFFSetField(tiff, TIFFTAG_YRESOLUTION, pixels_per_cm);
     }
-    check(TIFFWriteCheck(tiff, 1, "write_pyramid") != 0);  // Allocates the tables of offsets and sizes.
+    check(TIFFWriteCheck(tiff, /*tiles=*/1, "write_pyramid") != 0);  // Allocates the tables of offsets and sizes.
   }
 
   // libtiff has no call that points two tiles at the same bytes, but it hands out the tables that it will write.

@@ -33,15 +33,22 @@ class Region::Sweep {
   // The exact area inside the band between two verticals: each edge adds or takes away what lies to its left.
   double area_between(double left, double right) const {
     const double width = right - left;
-    const auto integral = [&](double x) { return x <= 0 ? 0 : x < width ? x * x / 2 : width * (x - width / 2); };
+    constexpr double kUpright = 1e-4;  // An edge that moves less than this across would make the quotient inexact.
+    // The integral of clamp(x, 0, width).
+    const auto integral = [&](double x) {
+      if (x <= 0) return 0.0;
+      return x < width ? x * x / 2 : width * (x - width / 2);
+    };
     double area = 0;
     for (const Edge& edge : active_) {
       if (std::max(edge.top.x, edge.bottom.x) <= left) continue;
-      const double y0 = std::max(edge.top.y, top_), y1 = std::min(edge.bottom.y, bottom_);
+      const double y0 = std::max(edge.top.y, top_);
+      const double y1 = std::min(edge.bottom.y, bottom_);
       double mean = width;
       if (std::min(edge.top.x, edge.bottom.x) < right) {
-        const double x0 = edge.x_at(y0) - left, x1 = edge.x_at(y1) - left;
-        mean = std::abs(x1 - x0) < 1e-4 ? std::clamp(x0, 0.0, width) : (integral(x1) - integral(x0)) / (x1 - x0);
+        const double x0 = edge.x_at(y0) - left;
+        const double x1 = edge.x_at(y1) - left;
+        mean = std::abs(x1 - x0) < kUpright ? std::clamp(x0, 0.0, width) : (integral(x1) - integral(x0)) / (x1 - x0);
       }
       area += edge.direction * (y1 - y0) * mean;
     }
@@ -88,6 +95,8 @@ std::vector<uint8_t> Region::label_tiles(std::span<const Point> corners, double 
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return corners[i].y; });
 
+  constexpr double kRounding = 1e-9;
+  const double least_area = min_coverage * extent * extent * (1 - kRounding);
   std::vector<uint8_t> labels(corners.size());
   Sweep sweep(edges_);
   std::vector<double> crossings;
@@ -96,10 +105,11 @@ std::vector<uint8_t> Region::label_tiles(std::span<const Point> corners, double 
     const bool new_row = i == 0 || corners[order[i - 1]].y != y;
     if (min_coverage > 0) {
       if (new_row) sweep.move_to(y, y + extent);
-      labels[order[i]] = sweep.area_between(x, x + extent) >= min_coverage * extent * extent * (1 - 1e-9) ? 1 : 0;
+      labels[order[i]] = sweep.area_between(x, x + extent) >= least_area ? 1 : 0;
     } else {
       if (new_row) crossings = sweep.crossings(y + extent / 2);
-      labels[order[i]] = (std::ranges::upper_bound(crossings, x + extent / 2) - crossings.begin()) % 2;
+      const int64_t crossings_to_the_left = std::ranges::upper_bound(crossings, x + extent / 2) - crossings.begin();
+      labels[order[i]] = crossings_to_the_left % 2;
     }
   }
   return labels;
@@ -127,7 +137,8 @@ Mask Region::rasterise(int64_t width, int64_t height, double downsample) const {
 }
 
 Outline ellipse_outline(Vertex centre, double radius_x, double radius_y) {
-  Outline outline(128);  // Loses 0.04 % of the area.
+  constexpr size_t kVertices = 128;  // These lose 0.04 % of the area.
+  Outline outline(kVertices);
   for (size_t i = 0; i < outline.size(); ++i) {
     const double angle = 2 * std::numbers::pi * i / outline.size();
     outline[i] = {centre.x + radius_x * std::cos(angle), centre.y + radius_y * std::sin(angle)};

@@ -26,14 +26,16 @@ HWY_INLINE void for_each_vector(size_t count, const Step& step) {
 // kTaps unrolls both passes; 0 takes the counts from the filters.
 template <int kTaps>
 void resample_with(const Image& source, const AxisFilter& columns, const AxisFilter& rows, uint8_t* HWY_RESTRICT out) {
-  const int row_taps = kTaps != 0 ? kTaps : rows.taps, column_taps = kTaps != 0 ? kTaps : columns.taps;
-  const size_t stride = size_t{3} * source.width, width = columns.first.size();
+  const int row_taps = kTaps != 0 ? kTaps : rows.taps;
+  const int column_taps = kTaps != 0 ? kTaps : columns.taps;
+  const size_t stride = size_t{3} * source.width;
+  const size_t width = columns.first.size();
   // A pixel is handled as four floats, so each buffer has one spare.
   std::vector<float> blended_row(stride + 1), output_row(3 * width + 1);
   float* HWY_RESTRICT blended = blended_row.data();
   float* HWY_RESTRICT output = output_row.data();
 
-  for (size_t y = 0; y < rows.first.size(); ++y, out += 3 * width) {
+  for (size_t y = 0; y < rows.first.size(); ++y) {
     const uint8_t* top = source.at(0, rows.first[y]);
     const float* weights = &rows.weights[y * row_taps];
     for_each_vector(stride, [&](auto d, size_t i) HWY_ATTR {
@@ -50,7 +52,7 @@ void resample_with(const Image& source, const AxisFilter& columns, const AxisFil
     const hn::CappedTag<float, 4> pixel;
     const int* first = columns.first.data();
     const float* across = columns.weights.data();
-    for (size_t x = 0; x < width; ++x, across += column_taps) {
+    for (size_t x = 0; x < width; ++x) {
       for (size_t c = 0; c < 3; c += hn::Lanes(pixel)) {
         auto sum = hn::Zero(pixel);
         for (int t = 0; t < column_taps; ++t) {
@@ -58,12 +60,14 @@ void resample_with(const Image& source, const AxisFilter& columns, const AxisFil
         }
         hn::StoreU(sum, pixel, output + 3 * x + c);
       }
+      across += column_taps;
     }
 
     for_each_vector(3 * width, [&](auto d, size_t i) HWY_ATTR {
       const hn::Rebind<uint8_t, decltype(d)> bytes;
       hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(hn::LoadU(d, output + i))), bytes, out + i);
     });
+    out += 3 * width;
   }
 }
 

@@ -19,6 +19,7 @@ namespace {
 constexpr double kMinMpp = 0.1, kMaxMpp = 50;
 constexpr int64_t kMaxSlideSide = 4'000'000;
 constexpr uint32_t kMaxStoredSide = 4096;
+constexpr uint32_t kJpegBlockSide = 8;
 
 bool believable(double mpp) { return mpp >= kMinMpp && mpp <= kMaxMpp; }
 
@@ -31,11 +32,16 @@ double numeric_property(openslide_t* slide, const char* name) {
   return parse_decimal(slide_property(slide, name)).value_or(0);
 }
 
+double microns_in(std::string_view unit) {
+  if (unit == "centimeter") return 10'000;
+  if (unit == "inch") return 25'400;
+  return 0;
+}
+
 std::optional<double> recorded_mpp(openslide_t* slide) {
   const double vendor = numeric_property(slide, OPENSLIDE_PROPERTY_NAME_MPP_X);
   if (believable(vendor)) return vendor;
-  const std::string_view unit = slide_property(slide, "tiff.ResolutionUnit");
-  const double microns = unit == "centimeter" ? 10'000 : unit == "inch" ? 25'400 : 0;
+  const double microns = microns_in(slide_property(slide, "tiff.ResolutionUnit"));
   const double resolution = numeric_property(slide, "tiff.XResolution");
   if (resolution > 0 && believable(microns / resolution)) return microns / resolution;
   return std::nullopt;
@@ -55,14 +61,14 @@ std::optional<StoredTiles> stored_tiles(TIFF* tiff) {
   const auto height = tiff_field<uint32_t>(tiff, TIFFTAG_TILELENGTH);
   const auto* offsets = tiff_field<uint64_t*>(tiff, TIFFTAG_TILEOFFSETS);
   const auto* sizes = tiff_field<uint64_t*>(tiff, TIFFTAG_TILEBYTECOUNTS);
-  if (tiff_field<uint16_t>(tiff, TIFFTAG_COMPRESSION) != COMPRESSION_JPEG ||
-      tiff_field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) != PLANARCONFIG_CONTIG ||
-      tiff_field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL) != 3 ||
-      tiff_field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE) != 8 ||
-      (colours != PHOTOMETRIC_RGB && colours != PHOTOMETRIC_YCBCR) || width % 8 != 0 || height % 8 != 0 ||
-      std::max(width, height) > kMaxStoredSide || offsets == nullptr || sizes == nullptr) {
-    return std::nullopt;
-  }
+  const bool colour_jpeg = tiff_field<uint16_t>(tiff, TIFFTAG_COMPRESSION) == COMPRESSION_JPEG &&
+                           tiff_field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG &&
+                           tiff_field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL) == 3 &&
+                           tiff_field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE) == 8 &&
+                           (colours == PHOTOMETRIC_RGB || colours == PHOTOMETRIC_YCBCR);
+  const bool usable_size =
+      width % kJpegBlockSide == 0 && height % kJpegBlockSide == 0 && std::max(width, height) <= kMaxStoredSide;
+  if (!colour_jpeg || !usable_size || offsets == nullptr || sizes == nullptr) return std::nullopt;
   uint32_t table_size = 0;
   uint8_t* tables = nullptr;
   TIFFGetField(tiff, TIFFTAG_JPEGTABLES, &table_size, &tables);
@@ -114,13 +120,13 @@ Slide::Slide(const std::filesystem::path& path, const SlideOptions& options)
 
   const std::string_view vendor = slide_property(slide, OPENSLIDE_PROPERTY_NAME_VENDOR);
   if (options.direct && handles_->tiff && (vendor == "aperio" || vendor == "generic-tiff")) {
-    find_stored_tiles(vendor == "aperio");
+    find_stored_tiles(vendor);
   }
 }
 
 Slide::~Slide() = default;
 
-void Slide::find_stored_tiles(bool aperio) {
+void Slide::find_stored_tiles(std::string_view vendor) {
   TIFF* tiff = handles_->tiff.get();
   bool gaps = false;
   do {
@@ -132,7 +138,7 @@ void Slide::find_stored_tiles(bool aperio) {
     level->stored = stored_tiles(tiff);
     gaps = gaps || (level->stored && std::ranges::count(level->stored->sizes, 0) > 0);
     // Aperio's reduced levels are corrupt above a missing tile, and OpenSlide redraws them.
-    if (aperio && gaps && level != levels_.begin()) level->stored.reset();
+    if (vendor == "aperio" && gaps && level != levels_.begin()) level->stored.reset();
   } while (TIFFReadDirectory(tiff) != 0);
 }
 
@@ -157,7 +163,11 @@ void Slide::read_with_openslide(int level, Point corner, int columns, int rows, 
   if (const char* error = openslide_get_error(slide)) fail("{}: damaged tile: {}", path_.string(), error);
   for (const uint32_t argb : premultiplied) {
     const uint32_t clear = 255 - (argb >> 24);
-    for (int c = 0; c < 3; ++c) *out++ = (argb >> (16 - 8 * c)) + (clear == 0 ? 0 : background_[c] * clear / 255);
+    for (int c = 0; c < 3; ++c) {
+      const uint32_t from_background = clear == 0 ? 0 : background_[c] * clear / 255;
+      out[c] = (argb >> (16 - 8 * c)) + from_background;
+    }
+    out += 3;
   }
 }
 

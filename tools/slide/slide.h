@@ -53,7 +53,7 @@ class Slide {
   void read_bytes(uint64_t offset, std::span<uint8_t> out) const;
 
  private:
-  void find_stored_tiles(bool aperio);
+  void find_stored_tiles(std::string_view vendor);
 
   struct Handles;
   std::unique_ptr<Handles> handles_;

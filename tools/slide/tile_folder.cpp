@@ -12,16 +12,21 @@
 namespace milgrad {
 namespace {
 
-// From "TCGA-G4-6309" to the end of the barcode, or nothing.
+// A barcode starts with its patient, as in "TCGA-G4-6309", where G4 is the site.
+constexpr size_t kPatientLength = 12;
+constexpr size_t kSiteStart = 5, kSiteLength = 2;
+
+// From the patient to the end of the barcode, or nothing.
 std::string barcode_in(const std::string& name) {
   const size_t start = name.find("TCGA-");
   if (start == std::string::npos) return "";
   const std::string barcode = name.substr(start, name.find_first_of("._( ", start) - start);
-  return barcode.size() >= 12 && barcode[7] == '-' ? barcode : "";
+  return barcode.size() >= kPatientLength && barcode[kSiteStart + kSiteLength] == '-' ? barcode : "";
 }
 
 std::optional<Point> position_in(const std::string& name) {
-  const size_t open = name.rfind('('), comma = name.find(',', open);
+  const size_t open = name.rfind('(');
+  const size_t comma = name.find(',', open);
   if (comma == std::string::npos || !name.ends_with(')')) return std::nullopt;
   const auto x = parse_decimal(name.substr(open + 1, comma - open - 1));
   const auto y = parse_decimal(name.substr(comma + 1, name.size() - comma - 2));
@@ -43,13 +48,16 @@ TileFile describe_tile(const std::filesystem::path& path, std::vector<std::strin
   const std::string name = path.stem();
   TileFile tile{.path = path, .position = position_in(name)};
   std::string barcode = barcode_in(folders.back());
-  if (barcode.empty() && !tile.position) tile.slide = barcode = barcode_in(name);
+  if (barcode.empty() && !tile.position) {
+    barcode = barcode_in(name);
+    tile.slide = barcode;
+  }
   if (tile.slide.empty()) {
     tile.slide = folders.back();
     folders.pop_back();
   }
-  tile.patient = barcode.empty() ? tile.slide : barcode.substr(0, 12);
-  tile.site = barcode.empty() ? "" : barcode.substr(5, 2);
+  tile.patient = barcode.empty() ? tile.slide : barcode.substr(0, kPatientLength);
+  tile.site = barcode.empty() ? "" : barcode.substr(kSiteStart, kSiteLength);
   if (folders.size() > 1 && set_named(folders.back()).empty()) tile.label = folders.back();
   for (const std::string& folder : folders) {
     if (std::string set = set_named(folder); !set.empty()) tile.set = std::move(set);
@@ -87,11 +95,15 @@ Image load_tile(const std::filesystem::path& path, int size) {
 void orient_tile(const Image& tile, int orientation, uint8_t* out) {
   const bool mirror = (orientation & 1) != 0, flip = (orientation & 2) != 0, transpose = (orientation & 4) != 0;
   const int64_t size = tile.width;
-  int64_t right = mirror ? -3 : 3, down = (flip ? -3 : 3) * size;
+  int64_t right = mirror ? -3 : 3;
+  int64_t down = (flip ? -3 : 3) * size;
   if (transpose) std::swap(right, down);
   const uint8_t* origin = tile.at(mirror ? size - 1 : 0, flip ? size - 1 : 0);
   for (int64_t y = 0; y < size; ++y) {
-    for (int64_t x = 0; x < size; ++x, out += 3) std::memcpy(out, origin + y * down + x * right, 3);
+    for (int64_t x = 0; x < size; ++x) {
+      std::memcpy(out, origin + y * down + x * right, 3);
+      out += 3;
+    }
   }
 }
 

@@ -8,7 +8,8 @@ namespace milgrad {
 namespace {
 
 constexpr double kScaleTolerance = 0.02, kMaxEnlargement = 1.25;
-constexpr int kMinTileSize = 8, kMaxTileSize = 4096, kMaxSourceSize = 8192, kBandRows = 8;
+constexpr int kMinTileSize = 8, kMaxTileSize = 4096, kMaxSourceSize = 8192;
+constexpr int kBandRows = 8;  // Tiles are listed column by column within bands of rows, so neighbours stay in cache.
 
 Tiling make_tiling(const Slide& slide, int level, int size, double reduction) {
   require(size * reduction <= kMaxSourceSize,

@@ -11,10 +11,16 @@ constexpr double kMaskMpp = 8, kMaxMaskPixels = 8e6;
 // HSV saturation, or 0 for what is coloured but not stain: blue and green pens, black pens and scanner borders.
 // Both haematoxylin and eosin absorb green most, so stained tissue is never much greener than it is red.
 uint8_t stain_saturation(const uint8_t* pixel) {
-  const int red = pixel[0], green = pixel[1], blue = pixel[2];
-  const int high = std::max({red, green, blue}), chroma = high - std::min({red, green, blue});
-  const bool pen = green > red + 15;
-  const bool black = high < 40 || (high < 120 && chroma < 16);
+  constexpr int kMostGreenOverRed = 15;
+  constexpr int kBlackBelow = 40;
+  constexpr int kDarkBelow = 120, kGreyChromaBelow = 16;
+  const int red = pixel[0];
+  const int green = pixel[1];
+  const int blue = pixel[2];
+  const int high = std::max({red, green, blue});
+  const int chroma = high - std::min({red, green, blue});
+  const bool pen = green > red + kMostGreenOverRed;
+  const bool black = high < kBlackBelow || (high < kDarkBelow && chroma < kGreyChromaBelow);
   return pen || black ? 0 : 255 * chroma / high;
 }
 
@@ -39,6 +45,7 @@ int otsu_threshold(const std::vector<uint8_t>& values) {
   return best;
 }
 
+// Widens the ones, and then the zeros by as much.
 void close_gaps(Mask& mask, double radius) {
   for (int pass = 0; pass < 2; ++pass) {
     mask = widened(mask, radius);
@@ -51,7 +58,8 @@ void close_gaps(Mask& mask, double radius) {
 double Tissue::coverage(Point corner, double extent) const {
   const Point from = overview.to_pixels(corner.x, corner.y);
   const Point to = overview.to_pixels(corner.x + extent, corner.y + extent);
-  const int64_t columns = std::max<int64_t>(to.x - from.x, 1), rows = std::max<int64_t>(to.y - from.y, 1);
+  const int64_t columns = std::max<int64_t>(to.x - from.x, 1);
+  const int64_t rows = std::max<int64_t>(to.y - from.y, 1);
   int64_t covered = 0;
   for (int64_t y = from.y; y < from.y + rows; ++y) {
     for (int64_t x = from.x; x < from.x + columns; ++x) covered += mask.holds(x, y) ? 1 : 0;
@@ -88,12 +96,15 @@ std::vector<Point> tissue_tiles(const Slide& slide, const Tissue& tissue, const 
 
 Image tissue_picture(const Tissue& tissue, std::span<const Point> tiles, double extent, int side) {
   constexpr Rgb kBlack{0, 0, 0}, kOutline{0, 200, 90};
+  constexpr float kDimming = 0.2F;
+  constexpr int kLeastOutlinedSide = 6;  // Smaller tiles would be all outline.
   const Overview view = rescaled(tissue.overview, side);
   Image picture = view.image;
-  picture.fill({0, 0}, picture.width, picture.height, kBlack, 0.2F);
+  picture.fill({0, 0}, picture.width, picture.height, kBlack, kDimming);
   for (const Point& tile : tiles) {
-    const Point from = view.to_pixels(tile.x, tile.y), to = view.to_pixels(tile.x + extent, tile.y + extent);
-    const int gap = to.x - from.x >= 6 ? 1 : 0;  // Small tiles would be all outline.
+    const Point from = view.to_pixels(tile.x, tile.y);
+    const Point to = view.to_pixels(tile.x + extent, tile.y + extent);
+    const int gap = to.x - from.x >= kLeastOutlinedSide ? 1 : 0;
     for (int64_t y = std::max<int64_t>(from.y + gap, 0); y < std::min<int64_t>(to.y, picture.height); ++y) {
       for (int64_t x = std::max<int64_t>(from.x + gap, 0); x < std::min<int64_t>(to.x, picture.width); ++x) {
         std::copy_n(view.image.at(x, y), 3, picture.at(x, y));

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <locale>
 #include <map>
 #include <utility>
@@ -26,7 +27,9 @@ std::optional<std::string> take_cell(std::string_view& text, char separator) {
   const std::string_view blanks = separator == '\t' ? " " : " \t";
   const std::string ends{separator, '\r', '\n', '"'};
   const auto take = [&](size_t count) {
-    return std::exchange(text, text.substr(std::min(count, text.size()))).substr(0, count);
+    const std::string_view taken = text.substr(0, count);
+    text.remove_prefix(taken.size());
+    return taken;
   };
   std::string cell;
   take(text.find_first_not_of(blanks));
@@ -40,7 +43,8 @@ std::optional<std::string> take_cell(std::string_view& text, char separator) {
   std::string_view plain = take(text.find_first_of(ends));
   plain = plain.substr(0, plain.find_last_not_of(blanks) + 1);
   if (text.starts_with('"') || (quoted && !plain.empty())) return std::nullopt;
-  return cell += plain;
+  cell += plain;
+  return cell;
 }
 
 struct ParsedText {
@@ -67,22 +71,27 @@ ParsedText parse_delimited(const std::string& source, std::string_view text, cha
 
 // The separator that cuts the most rows into the same number of cells.
 char likeliest_separator(const std::string& source, std::string_view text) {
+  constexpr size_t kSampleBytes = 256 << 10;
   char best = ',';
   std::pair<int, size_t> best_fit;
   for (const char separator : {',', ';', '\t'}) {
     std::map<size_t, int> rows_of_width;
-    const ParsedText sample = parse_delimited(source, text.substr(0, 1 << 18), separator);
+    const ParsedText sample = parse_delimited(source, text.substr(0, kSampleBytes), separator);
     for (const TableRow& row : sample.table.rows) {
       if (row.cells.size() < 2) continue;
-      const std::pair fit(++rows_of_width[row.cells.size()], row.cells.size());
-      if (fit > best_fit) std::tie(best, best_fit) = std::pair(separator, fit);
+      const size_t width = row.cells.size();
+      ++rows_of_width[width];
+      const std::pair fit(rows_of_width[width], width);
+      if (fit <= best_fit) continue;
+      best = separator;
+      best_fit = fit;
     }
   }
   return best;
 }
 
 std::string from_utf16(const std::string& source, std::string_view text) {
-  const size_t high = text.starts_with("\xfe") ? 0 : 1;
+  const size_t high = text.starts_with("\xfe") ? 0 : 1;  // Which byte of two is the high one.
   std::u16string units(text.size() / 2, 0);
   for (size_t i = 0; i < units.size(); ++i)
     units[i] = uint8_t(text[2 * i + high]) << 8 | uint8_t(text[2 * i + 1 - high]);
@@ -100,10 +109,14 @@ std::string from_utf16(const std::string& source, std::string_view text) {
 
 Table read_delimited(const std::filesystem::path& path, std::string_view text) {
   std::string converted;  // Excel's "Unicode text" and PowerShell's files start with UTF-16's byte-order mark.
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = converted = from_utf16(path, text);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    converted = from_utf16(path, text);
+    text = converted;
+  }
   require(text.find('\0') == text.npos, "{}: not UTF-8 text (an old .xls, perhaps); save it as CSV UTF-8 or .xlsx",
           path.string());
-  if (text.starts_with("\ufeff")) text.remove_prefix(3);
+  constexpr std::string_view kByteOrderMark = "\ufeff";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   ParsedText parsed = parse_delimited(path, text, likeliest_separator(path, text));
   require(parsed.bad_row == 0, "{}: row {} has a stray or unclosed quotation mark", path.string(), parsed.bad_row);
   return std::move(parsed.table);
@@ -115,7 +128,8 @@ CsvWriter::CsvWriter(const ColumnNames& header) {
 }
 
 void CsvWriter::start_cell() {
-  if (std::exchange(in_row_, true)) content_ += ',';
+  if (in_row_) content_ += ',';
+  in_row_ = true;
 }
 
 CsvWriter& CsvWriter::text(std::string_view cell) {
@@ -133,9 +147,11 @@ CsvWriter& CsvWriter::text(std::string_view cell) {
 
 CsvWriter& CsvWriter::number(double cell) {
   start_cell();
+  if (std::isnan(cell)) return *this;
+  constexpr int kDigits = std::numeric_limits<float>::max_digits10;
   char digits[32];  // to_chars is several times as quick as fmt at a fixed precision.
-  if (!std::isnan(cell))
-    content_.append(digits, std::to_chars(digits, std::end(digits), cell, std::chars_format::general, 9).ptr);
+  char* end = std::to_chars(digits, std::end(digits), cell, std::chars_format::general, kDigits).ptr;
+  content_.append(digits, end);
   return *this;
 }
 

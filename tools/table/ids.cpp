@@ -14,9 +14,11 @@ std::string extension_key(std::string_view name) { return folded(name.substr(std
 std::string id_key(const std::string& id) { return folded(slide_id_of(id)); }
 
 std::string without_uuid(const std::string& key) {
+  constexpr size_t kUuidLength = 36;
   const size_t dot = key.rfind('.');
-  const bool has_uuid =
-      dot != key.npos && key.size() - dot == 37 && key.find_first_not_of("0123456789abcdef-", dot + 1) == key.npos;
+  if (dot == key.npos) return key;
+  const std::string ending = key.substr(dot + 1);
+  const bool has_uuid = ending.size() == kUuidLength && ending.find_first_not_of("0123456789abcdef-") == ending.npos;
   return has_uuid ? key.substr(0, dot) : key;
 }
 
@@ -41,8 +43,13 @@ std::string slide_id_of(const std::string& file_name) {
 std::string loose_id(const std::string& id) { return without_uuid(id_key(id)); }
 
 std::string tcga_patient(const std::string& id) {
+  constexpr std::string_view kExample = "TCGA-G4-6309";
+  constexpr size_t kLastDash = kExample.rfind('-');
   const size_t start = id.find("TCGA-");
-  return start != id.npos && id.size() >= start + 12 && id[start + 7] == '-' ? id.substr(start, 12) : "";
+  if (start == id.npos) return "";
+  std::string patient = id.substr(start, kExample.size());
+  if (patient.size() < kExample.size() || patient[kLastDash] != '-') return "";
+  return patient;
 }
 
 IdIndex::IdIndex(std::string source, std::vector<std::string> ids) : source_(std::move(source)), ids_(std::move(ids)) {

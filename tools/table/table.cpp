@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t kMaxTitleRows = 50;
 constexpr size_t kMaxColumns = 16384;
+constexpr size_t kMostNamesListed = 200;
+constexpr uint64_t kMaxCellBytes = 2 * kMaxTableBytes;
 
 // A sheet's likeliest header: the first row that holds most of the expected names.
 struct HeaderGuess {
@@ -38,7 +40,8 @@ void keep_sheet(std::vector<Table>& sheets, const std::string& name, const std::
   std::vector<std::string> names(sheets.size());
   std::ranges::transform(sheets, names.begin(), &Table::sheet);
   std::erase_if(sheets, [&](const Table& sheet) { return folded(sheet.sheet) != folded(name); });
-  require(!sheets.empty(), "{}: no sheet is named '{}'; it has: {}", path.string(), name, listed(names, 200));
+  require(!sheets.empty(), "{}: no sheet is named '{}'; it has: {}", path.string(), name,
+          listed(names, kMostNamesListed));
 }
 
 // Makes row `index` the header, and drops what is above it and its repeats.
@@ -65,8 +68,7 @@ void SheetBuilder::set_cell(size_t column, std::string text) {
   if (text.empty()) return;
   require(column < kMaxColumns, "{}: over the limit of {} columns", table_.source, kMaxColumns);
   bytes_ += text.size() + sizeof(std::string) * (column + 1 - std::min(column, cells_.size()));
-  require(bytes_ <= 2 * kMaxTableBytes, "{}: its cells are over the limit of {} bytes", table_.source,
-          2 * kMaxTableBytes);
+  require(bytes_ <= kMaxCellBytes, "{}: its cells are over the limit of {} bytes", table_.source, kMaxCellBytes);
   if (cells_.size() <= column) cells_.resize(column + 1);
   cells_[column] = std::move(text);
 }
@@ -96,7 +98,7 @@ std::optional<size_t> Table::find(const ColumnNames& names) const {
 size_t Table::column(const ColumnNames& names) const {
   if (const auto found = find(names)) return *found;
   const ColumnNames& shown = header.empty() && !rows.empty() ? rows[0].cells : header;
-  fail("{}: no column is named '{}'; it has: {}", source, names.at(0), listed(shown, 200));
+  fail("{}: no column is named '{}'; it has: {}", source, names.at(0), listed(shown, kMostNamesListed));
 }
 
 Table read_table(const std::filesystem::path& path, const ColumnNames& expected, const std::string& sheet_name) {
@@ -119,14 +121,14 @@ Table read_table(const std::filesystem::path& path, const ColumnNames& expected,
   std::ranges::transform(sheets, guesses.begin(), [&](const Table& sheet) { return guess_header(sheet, keys); });
   const auto guess = std::ranges::max_element(guesses, {}, [](const HeaderGuess& one) { return one.known.size(); });
   Table* best = &sheets[guess - guesses.begin()];
-  const size_t most = guess->known.size();
-  if (most > 0) take_header(*best, guess->row);
+  const bool has_header = !guess->known.empty();
+  if (has_header) take_header(*best, guess->row);
   for (size_t i = 0; i < sheets.size(); ++i) {
     if (&sheets[i] != best && guesses[i].known == guess->known) best->rival_sheets.push_back(sheets[i].sheet);
   }
   // In text, a cell beyond the header means that a separator inside a value has shifted the others.
   for (const TableRow& row : best->rows) {
-    require(most == 0 || starts_as_zip(file.text()) || row.cells.size() <= best->header.size(),
+    require(!has_header || starts_as_zip(file.text()) || row.cells.size() <= best->header.size(),
             "{}: row {} has {} cells under a header of {}; put quotes around a value that holds the separator",
             best->source, row.number, row.cells.size(), best->header.size());
   }

@@ -16,7 +16,8 @@ namespace {
 
 // Nothing if `text` is not UTF-8.
 std::optional<std::string> unicode_folded(std::string_view text) {
-  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return std::string(text);
+  const auto is_ascii = [](unsigned char c) { return c < 0x80; };
+  if (std::ranges::all_of(text, is_ascii)) return std::string(text);
   constexpr auto kOptions = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE | UTF8PROC_LUMP;
   uint8_t* mapped = nullptr;
   const auto size = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &mapped,
@@ -41,7 +42,9 @@ std::string trimmed(std::string_view text) {
 std::string folded(std::string_view text) {
   std::string key = unicode_folded(as_utf8(text)).value_or(std::string(text));
   std::erase_if(key, [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); });
-  for (char& c : key) c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
+  for (char& c : key) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
   key.erase(key.find_last_not_of('.') + 1);
   // pandas saves 123 as 123.0 when its column has a blank.
   if (key.size() > 2 && key.ends_with(".0") && key.find_first_not_of("0123456789") == key.size() - 2) {

@@ -27,8 +27,9 @@ std::string rich_text(pugi::xml_node item) {
 
 // "AB12" is column 27.
 size_t column_of(std::string_view reference) {
+  constexpr size_t kLettersRead = 4;  // One more than any real column has.
   size_t column = 0;
-  for (const char c : reference.substr(0, 4)) {
+  for (const char c : reference.substr(0, kLettersRead)) {
     if (c >= 'A' && c <= 'Z') column = column * 26 + (c - 'A' + 1);
   }
   return column - 1;
@@ -62,8 +63,8 @@ class Workbook {
 
  private:
   pugi::xml_document load(const std::string& part) {
-    const std::string xml = zip_.read(part, budget_);
-    budget_ -= xml.size();
+    const std::string xml = zip_.read(part, bytes_left_);
+    bytes_left_ -= xml.size();
     // A tag or an attribute takes far more memory than its few bytes.
     const int64_t nodes = std::ranges::count(xml, '<') + std::ranges::count(xml, '=');
     require(nodes <= kMaxNodes, "{}: '{}' is over the limit of {} tags and attributes", source_, part, kMaxNodes);
@@ -96,7 +97,8 @@ class Workbook {
       size_t column = 0;
       for (const pugi::xml_node cell : row) {
         if (const auto reference = cell.attribute("r")) column = column_of(reference.value());
-        builder_.set_cell(column++, cell_text(cell));
+        builder_.set_cell(column, cell_text(cell));
+        ++column;
       }
       number = row.attribute("r").as_uint(number + 1);
       builder_.end_row(static_cast<int>(number));
@@ -109,7 +111,7 @@ class Workbook {
   std::string source_;
   ZipReader zip_;
   SheetBuilder builder_{""};  // One for all sheets, so that its limit covers them together.
-  uint64_t budget_ = kMaxTableBytes;
+  uint64_t bytes_left_ = kMaxTableBytes;
   std::map<std::string, std::string> parts_;
   std::vector<std::string> strings_;
 };
