@@ -9,10 +9,15 @@
 namespace milgrad {
 namespace {
 
-std::string timm_name(std::string name, bool hugging_face_resnet) {
-  if (name.starts_with("module.")) name.erase(0, 7);
-  if (!hugging_face_resnet) return name;
-  if (name.starts_with("resnet.")) name.erase(0, 7);
+constexpr int64_t kMostClamClasses = 1000;
+
+std::string without_prefix(const std::string& name, std::string_view prefix) {
+  return name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+}
+
+// From the name in Hugging Face's ResNet.
+std::string timm_resnet_name(const std::string& saved) {
+  std::string name = without_prefix(saved, "resnet.");
   const std::string leaf = name.substr(std::min(name.rfind('.'), name.size()));
   const bool norm = name.ends_with("normalization" + leaf);
   const char* layer_type = norm ? "bn" : "conv";
@@ -87,9 +92,13 @@ StateDict canonical_names(const StateDict& state) {
   StateDict renamed{state.source, {}, state.metadata};
   for (const auto& [saved, tensor] : state.tensors) {
     if (saved.ends_with(".num_batches_tracked")) continue;
-    std::string name = timm_name(saved, hugging_face_resnet);
-    if (name.starts_with("attention_net.module.")) name.erase(name.find(".module"), 7);
-    require(renamed.tensors.emplace(name, tensor).second, "{}: two of its tensors stand for '{}'", state.source, name);
+    // PyTorch's DataParallel adds "module." to the names of what it wraps.
+    std::string name = without_prefix(saved, "module.");
+    if (hugging_face_resnet) name = timm_resnet_name(name);
+    if (name.starts_with("attention_net.module."))
+      name = "attention_net." + without_prefix(name, "attention_net.module.");
+    require(!renamed.tensors.contains(name), "{}: two of its tensors stand for '{}'", state.source, name);
+    renamed.tensors[name] = tensor;
   }
   return renamed.tensors.contains("attention_net.0.weight") ? from_clam(renamed) : timm_vit_names(std::move(renamed));
 }
@@ -97,7 +106,8 @@ StateDict canonical_names(const StateDict& state) {
 StateDict clam_names(const StateDict& head) {
   const int64_t branches = layer_shape(head, "attention.score.weight")[0];
   const int64_t heads = head.tensors.contains("instance.weight") ? layer_shape(head, "instance.weight")[0] / 2 : 0;
-  require(std::max(branches, heads) <= 1000, "{}: over the limit of 1000 classes", head.source);
+  require(std::max(branches, heads) <= kMostClamClasses, "{}: over the limit of {} classes", head.source,
+          kMostClamClasses);
   StateDict clam{.source = head.source};
   for (const StackedLayer& layer : clam_layers("attention_net.3", branches, heads)) {
     for (const char* leaf : {".weight", ".bias"}) {

@@ -9,6 +9,48 @@ namespace {
 
 constexpr int64_t kMaxPickleWork = 1'000'000;  // Instructions and copied items. A tensor takes about 40.
 constexpr size_t kMaxNameBytes = 512;
+constexpr size_t kMostTensorArguments = 7;  // Of torch._utils._rebuild_tensor_v2.
+
+// The instructions that a state dict needs, under the names that Python's pickle module gives them.
+enum class Opcode : uint8_t {
+  kProto = 0x80,
+  kFrame = 0x95,
+  kStop = '.',
+  kMark = '(',
+  kNone = 'N',
+  kBinFloat = 'G',
+  kNewTrue = 0x88,
+  kNewFalse = 0x89,
+  kBinInt1 = 'K',
+  kBinInt2 = 'M',
+  kBinInt = 'J',
+  kLong1 = 0x8a,
+  kShortBinString = 'U',
+  kShortBinUnicode = 0x8c,
+  kBinString = 'T',
+  kBinUnicode = 'X',
+  kEmptyDict = '}',
+  kEmptyList = ']',
+  kEmptyTuple = ')',
+  kTuple1 = 0x85,
+  kTuple2 = 0x86,
+  kTuple3 = 0x87,
+  kTuple = 't',
+  kAppend = 'a',
+  kAppends = 'e',
+  kSetItem = 's',
+  kSetItems = 'u',
+  kBinPut = 'q',
+  kLongBinPut = 'r',
+  kMemoize = 0x94,
+  kBinGet = 'h',
+  kLongBinGet = 'j',
+  kReduce = 'R',
+  kBuild = 'b',
+  kBinPersId = 'Q',
+  kGlobal = 'c',
+  kStackGlobal = 0x93,
+};
 
 }  // namespace
 
@@ -70,8 +112,10 @@ void PickleReader::extend(Pickled::Kind kind, const std::vector<Pickled*>& items
 
 void PickleReader::push_integer(int bytes) {
   if (bytes > 8) return push({.text = next_bytes(bytes)});
-  const int unused = bytes == 0 ? 0 : 64 - 8 * bytes;
-  push({Pickled::kInteger, static_cast<int64_t>(next_unsigned(bytes) << unused) >> unused});
+  // Shifting up and back down extends the sign.
+  const int unused_bits = bytes == 0 ? 0 : 64 - 8 * bytes;
+  const auto at_the_top = static_cast<int64_t>(next_unsigned(bytes) << unused_bits);
+  push({Pickled::kInteger, at_the_top >> unused_bits});
 }
 
 void PickleReader::push_global(std::string_view module, std::string_view name) {
@@ -99,7 +143,7 @@ void PickleReader::reduce() {
   } else if (function == "_rebuild_parameter") {
     push(item(arguments, 0, Pickled::kTensor));
   } else {
-    expect(function.starts_with("_rebuild_tensor") && arguments.items.size() <= 7);
+    expect(function.starts_with("_rebuild_tensor") && arguments.items.size() <= kMostTensorArguments);
     push({.kind = Pickled::kTensor, .items = arguments.items});
   }
 }
@@ -112,51 +156,52 @@ const Pickled& PickleReader::next_pickle() {
     stack_.push_back(memo[slot]);
   };
   while (++work_ <= kMaxPickleWork) {
-    switch (const uint64_t code = next_unsigned(1)) {
-      case 0x80: next_bytes(1); break;                   // PROTO
-      case 0x95: next_bytes(8); break;                   // FRAME
-      case '.': return *pop(1)[0];                       // STOP
-      case '(': marks_.push_back(stack_.size()); break;  // MARK
-      case 'N': push({}); break;                         // NONE
-      case 'G': push({.text = next_bytes(8)}); break;    // BINFLOAT
-      case 0x88:                                         // NEWTRUE
-      case 0x89: push({Pickled::kInteger, code == 0x88}); break;
-      case 'K':  // BININT1
-      case 'M': push({Pickled::kInteger, static_cast<int64_t>(next_unsigned(code == 'K' ? 1 : 2))}); break;
-      case 'J': push_integer(4); break;                  // BININT
-      case 0x8a: push_integer(next_unsigned(1)); break;  // LONG1
-      case 'U':                                          // SHORT_BINSTRING
-      case 0x8c: push({.kind = Pickled::kText, .text = next_bytes(next_unsigned(1))}); break;
-      case 'T':  // BINSTRING
-      case 'X': push({.kind = Pickled::kText, .text = next_bytes(next_unsigned(4))}); break;
-      case '}': push({Pickled::kDict}); break;  // EMPTY_DICT
-      case ']':                                 // EMPTY_LIST
-      case ')': push({Pickled::kList}); break;
-      case 0x85:  // TUPLE1 to TUPLE3
-      case 0x86:
-      case 0x87: push({.kind = Pickled::kList, .items = pop(code - 0x84)}); break;
-      case 't': push({.kind = Pickled::kList, .items = pop_to_mark()}); break;  // TUPLE
-      case 'a': extend(Pickled::kList, pop(1)); break;                          // APPEND
-      case 'e': extend(Pickled::kList, pop_to_mark()); break;                   // APPENDS
-      case 's': extend(Pickled::kDict, pop(2)); break;                          // SETITEM
-      case 'u': extend(Pickled::kDict, pop_to_mark()); break;                   // SETITEMS
-      case 'q': remember(next_unsigned(1)); break;                              // BINPUT
-      case 'r': remember(next_unsigned(4)); break;                              // LONG_BINPUT
-      case 0x94: remember(memo.size()); break;                                  // MEMOIZE
-      case 'h': recall(next_unsigned(1)); break;                                // BINGET
-      case 'j': recall(next_unsigned(4)); break;                                // LONG_BINGET
-      case 'R': reduce(); break;                                                // REDUCE
-      case 'b': pop(1); break;  // BUILD: the modules' version numbers, which nothing needs
-      case 'Q':                 // BINPERSID
+    const uint64_t code = next_unsigned(1);
+    switch (static_cast<Opcode>(code)) {
+      case Opcode::kProto: next_bytes(1); break;
+      case Opcode::kFrame: next_bytes(8); break;
+      case Opcode::kStop: return *pop(1)[0];
+      case Opcode::kMark: marks_.push_back(stack_.size()); break;
+      case Opcode::kNone: push({}); break;
+      case Opcode::kBinFloat: push({.text = next_bytes(8)}); break;
+      case Opcode::kNewTrue: push({Pickled::kInteger, 1}); break;
+      case Opcode::kNewFalse: push({Pickled::kInteger, 0}); break;
+      case Opcode::kBinInt1: push({Pickled::kInteger, static_cast<int64_t>(next_unsigned(1))}); break;
+      case Opcode::kBinInt2: push({Pickled::kInteger, static_cast<int64_t>(next_unsigned(2))}); break;
+      case Opcode::kBinInt: push_integer(4); break;
+      case Opcode::kLong1: push_integer(next_unsigned(1)); break;
+      case Opcode::kShortBinString:
+      case Opcode::kShortBinUnicode: push({.kind = Pickled::kText, .text = next_bytes(next_unsigned(1))}); break;
+      case Opcode::kBinString:
+      case Opcode::kBinUnicode: push({.kind = Pickled::kText, .text = next_bytes(next_unsigned(4))}); break;
+      case Opcode::kEmptyDict: push({Pickled::kDict}); break;
+      case Opcode::kEmptyList:
+      case Opcode::kEmptyTuple: push({Pickled::kList}); break;
+      case Opcode::kTuple1: push({.kind = Pickled::kList, .items = pop(1)}); break;
+      case Opcode::kTuple2: push({.kind = Pickled::kList, .items = pop(2)}); break;
+      case Opcode::kTuple3: push({.kind = Pickled::kList, .items = pop(3)}); break;
+      case Opcode::kTuple: push({.kind = Pickled::kList, .items = pop_to_mark()}); break;
+      case Opcode::kAppend: extend(Pickled::kList, pop(1)); break;
+      case Opcode::kAppends: extend(Pickled::kList, pop_to_mark()); break;
+      case Opcode::kSetItem: extend(Pickled::kDict, pop(2)); break;
+      case Opcode::kSetItems: extend(Pickled::kDict, pop_to_mark()); break;
+      case Opcode::kBinPut: remember(next_unsigned(1)); break;
+      case Opcode::kLongBinPut: remember(next_unsigned(4)); break;
+      case Opcode::kMemoize: remember(memo.size()); break;
+      case Opcode::kBinGet: recall(next_unsigned(1)); break;
+      case Opcode::kLongBinGet: recall(next_unsigned(4)); break;
+      case Opcode::kReduce: reduce(); break;
+      case Opcode::kBuild: pop(1); break;  // The modules' version numbers, which nothing needs
+      case Opcode::kBinPersId:
         storage_types_[name(top(), 2)] = item(top(), 1, Pickled::kGlobal).text;
         top().kind = Pickled::kStorage;
         break;
-      case 'c': {  // GLOBAL
+      case Opcode::kGlobal: {
         const std::string_view module = next_line();
         push_global(module, next_line());
         break;
       }
-      case 0x93: {  // STACK_GLOBAL
+      case Opcode::kStackGlobal: {
         const std::vector<Pickled*> parts = pop(2);
         push_global(parts[0]->text, parts[1]->text);
         break;

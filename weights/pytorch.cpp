@@ -29,7 +29,7 @@ struct StorageView {
 
 std::vector<int64_t> row_major_strides(const std::vector<int64_t>& shape) {
   std::vector<int64_t> strides(shape.size(), 1);
-  for (size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * shape[i];
+  for (int64_t i = std::ssize(shape) - 1; i > 0; --i) strides[i - 1] = strides[i] * shape[i];
   return strides;
 }
 
@@ -46,13 +46,15 @@ StorageView parse_view(const PickleReader& pickle, const Pickled& tensor, const 
     for (size_t i = 0; i < values.size(); ++i) values[i] = pickle.item(list, i, Pickled::kInteger).integer;
     return values;
   };
-  const Pickled& storage = pickle.item(tensor, 0, Pickled::kStorage);
-  require(storage.items.size() < 6 || storage.items[5]->kind == Pickled::kOther,
+  constexpr size_t kStorage = 0, kOffset = 1, kShape = 2, kStrides = 3;  // A tensor's arguments.
+  constexpr size_t kType = 1, kKey = 2, kStorageView = 5;                // A storage's.
+  const Pickled& storage = pickle.item(tensor, kStorage, Pickled::kStorage);
+  require(storage.items.size() <= kStorageView || storage.items[kStorageView]->kind == Pickled::kOther,
           "{}: saved with storage views by PyTorch before 0.4; load it and save it again", source);
-  StorageView view{{storage_type(pickle.item(storage, 1, Pickled::kGlobal).text, source), integers(2)},
-                   std::string(pickle.name(storage, 2)),
-                   pickle.item(tensor, 1, Pickled::kInteger).integer,
-                   integers(3)};
+  StorageView view{{storage_type(pickle.item(storage, kType, Pickled::kGlobal).text, source), integers(kShape)},
+                   std::string(pickle.name(storage, kKey)),
+                   pickle.item(tensor, kOffset, Pickled::kInteger).integer,
+                   integers(kStrides)};
   pickle.expect(checked_count(view.tensor.shape) >= 0 && view.strides.size() == view.tensor.shape.size() &&
                 view.offset >= 0);
   return view;
@@ -157,6 +159,7 @@ std::map<std::string, StorageView> read_zip_container(const std::string& source,
   return views;
 }
 
+// These write the instructions that pickle.cpp names.
 std::string pickled_integer(int64_t value) {
   return std::string("\x8a\x08").append(reinterpret_cast<char*>(&value), 8);
 }
@@ -175,14 +178,19 @@ std::string pickled_tuple(const std::vector<int64_t>& values) {
 }  // namespace
 
 bool starts_as_pytorch(std::string_view bytes) {
-  return starts_as_zip(bytes) || (bytes.starts_with("\x80") && bytes.substr(0, 32).find(kLegacyMagic) != bytes.npos);
+  constexpr size_t kMagicWithin = 32;  // What comes before it depends on the pickle's protocol.
+  const bool legacy = bytes.starts_with("\x80") && bytes.substr(0, kMagicWithin).find(kLegacyMagic) != bytes.npos;
+  return legacy || starts_as_zip(bytes);
 }
 
 StateDict read_pytorch(const std::filesystem::path& path, Contents contents) {
   const MappedFile file(path);
   StateDict state{.source = path.string()};
   require(starts_as_pytorch(file.text()), "{}: not a PyTorch file", state.source);
-  const uint64_t budget = 4 * file.bytes.size() + (64 << 20);
+  // Compression and strides can make tensors larger than their file. This is the most that they may take.
+  constexpr uint64_t kMostExpansion = 4;
+  constexpr uint64_t kAllowedForAnyFile = 64 << 20;
+  const uint64_t budget = kMostExpansion * file.bytes.size() + kAllowedForAnyFile;
   auto views = starts_as_zip(file.text()) ? read_zip_container(state.source, budget, contents)
                                           : read_legacy_container(file, budget, state.source);
   for (auto& [name, view] : views) state.tensors[name] = std::move(view.tensor);
@@ -208,7 +216,8 @@ void write_pytorch(const Destination& destination, const StateDict& state) {
     entries.push_back(
         {"archive/data/" + key, {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}});
   }
-  entries[0].second = program += "u.";
+  program += "u.";
+  entries[0].second = program;
   write_zip(destination, entries);
 }
 

@@ -15,6 +15,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr size_t kHeaderLengthBytes = 8;  // A file is its header's length, the header in JSON, and the tensors.
+constexpr size_t kWidestElement = 8;
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 constexpr int kMaxHeaderDepth = 8;
 constexpr const char* kChecksumKey = "milgrad_checksum";
@@ -26,6 +28,22 @@ std::string contents_checksum(StateDict state) {
   const std::string metadata = header_text(state.metadata);
   state.tensors["__metadata__"] = {StoredType::kU8, {std::ssize(metadata)}, std::as_bytes(std::span(metadata))};
   return fingerprint(state);
+}
+
+// The parser could check this through a callback, but that makes it quadratic in the number of tensors.
+bool nests_within(std::string_view json_text, int most_depth) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json_text.size(); ++i) {
+    const char c = json_text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (c == '{' || c == '[') ++depth;
+    if (c == '}' || c == ']') --depth;
+    if (depth > most_depth) return false;
+  }
+  return true;
 }
 
 StoredType parse_type(const std::string& text, const std::string& source) {
@@ -57,31 +75,28 @@ StateDict read_safetensors(const std::filesystem::path& path) {
   const MappedFile file(path);
   StateDict state{.source = path.string()};
   uint64_t length = 0;
-  require(file.bytes.size() > 8 && file.text()[8] == '{', "{}: not a safetensors file", state.source);
-  std::memcpy(&length, file.bytes.data(), 8);
+  require(file.bytes.size() > kHeaderLengthBytes && file.text()[kHeaderLengthBytes] == '{',
+          "{}: not a safetensors file", state.source);
+  std::memcpy(&length, file.bytes.data(), kHeaderLengthBytes);
   require(length <= kMaxHeaderBytes, "{}: its header is over the limit of {} bytes", state.source, kMaxHeaderBytes);
-  require(length <= file.bytes.size() - 8, "{}: the file is cut short, within its header", state.source);
-  const auto data = file.bytes.subspan(8 + length);
+  require(length <= file.bytes.size() - kHeaderLengthBytes, "{}: the file is cut short, within its header",
+          state.source);
+  const auto data = file.bytes.subspan(kHeaderLengthBytes + length);
   size_t claimed = 0;
   try {
-    // A callback would make the parser quadratic in the number of tensors, so depth is checked beforehand.
-    const std::string_view text = file.text().substr(8, length);
-    int depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < text.size() && depth <= kMaxHeaderDepth; i += text[i] == '\\' ? 2 : 1) {
-      quoted ^= text[i] == '"';
-      if (!quoted) depth += (text[i] == '{' || text[i] == '[') - (text[i] == '}' || text[i] == ']');
-    }
-    require(depth <= kMaxHeaderDepth, "{}: its header nests over the limit of {}", state.source, kMaxHeaderDepth);
+    const std::string_view text = file.text().substr(kHeaderLengthBytes, length);
+    require(nests_within(text, kMaxHeaderDepth), "{}: its header nests over the limit of {}", state.source,
+            kMaxHeaderDepth);
     const json header = json::parse(text);
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") {
         if (!entry.is_null()) entry.get_to(state.metadata);
         continue;
       }
-      StoredTensor& tensor = state.tensors[name] = parse_entry(name, entry, data, state.source);
+      StoredTensor tensor = parse_entry(name, entry, data, state.source);
       tensor.owner = file.owner;
       claimed += tensor.bytes.size();
+      state.tensors[name] = std::move(tensor);
     }
   } catch (const json::exception& error) {
     fail("{}: damaged safetensors header: {:.200}", state.source, error.what());
@@ -100,8 +115,9 @@ bool is_our_safetensors(std::string_view start) { return start.find(R"("milgrad_
 void write_safetensors(const Destination& destination, const StateDict& state) {
   // Widest elements first, which aligns every tensor without padding.
   std::vector<std::pair<std::string, StoredTensor>> order(state.tensors.begin(), state.tensors.end());
-  std::ranges::sort(order, {},
-                    [](const auto& item) { return std::pair(8 - element_size(item.second.type), item.first); });
+  std::ranges::sort(order, {}, [](const auto& item) {
+    return std::pair(kWidestElement - element_size(item.second.type), item.first);
+  });
   json header = json::object();
   header["__metadata__"] = state.metadata;
   header["__metadata__"][kChecksumKey] = contents_checksum(state);
@@ -112,11 +128,12 @@ void write_safetensors(const Destination& destination, const StateDict& state) {
     offset = end;
   }
   std::string text = header_text(header);
-  text.resize((text.size() + 7) / 8 * 8, ' ');
+  text.resize((text.size() + kWidestElement - 1) / kWidestElement * kWidestElement, ' ');
   write_whole(destination, [&](const std::filesystem::path& partial) {
     std::ofstream out(partial, std::ios::binary);
     const uint64_t length = text.size();
-    out.write(reinterpret_cast<const char*>(&length), 8) << text;
+    out.write(reinterpret_cast<const char*>(&length), kHeaderLengthBytes);
+    out << text;
     for (const auto& [name, tensor] : order) {
       out.write(reinterpret_cast<const char*>(tensor.bytes.data()), std::ssize(tensor.bytes));
     }

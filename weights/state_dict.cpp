@@ -19,12 +19,19 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "weight files are read in place");
 
 constexpr uint32_t kFloatExponent = 0x7f800000;
+constexpr uint32_t kFloatExponentOne = 0x00800000;
+constexpr int64_t kMostElements = int64_t{1} << 40;
+constexpr size_t kMostStoredAxes = 8;
 
 float widen_half(uint16_t half) {
-  const uint32_t magnitude = (half & 0x7fffU) << 13;
+  constexpr uint32_t kSign = 0x8000, kExponent = 0x7c00;
+  constexpr int kExtraFractionBits = 13;
+  const uint32_t sign = (half & kSign) << 16;
+  const uint32_t magnitude = (half & ~kSign) << kExtraFractionBits;
   // Scaling moves the exponent's bias from 15 to 127, and normalises subnormals with it.
   const uint32_t finite = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
-  return std::bit_cast<float>(((half & 0x8000U) << 16) | finite | ((half & 0x7c00) == 0x7c00 ? kFloatExponent : 0));
+  const bool is_finite = (half & kExponent) != kExponent;
+  return std::bit_cast<float>(sign | finite | (is_finite ? 0 : kFloatExponent));
 }
 
 float widen_bfloat(uint16_t value) { return std::bit_cast<float>(uint32_t{value} << 16); }
@@ -50,9 +57,11 @@ const char* type_name(StoredType type) {
 int64_t checked_count(const std::vector<int64_t>& shape) {
   int64_t count = 1;
   for (const int64_t extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || std::max(count, extent) > 1LL << 40) return -1;
+    if (extent < 0 || extent > kMostElements) return -1;
+    const bool overflows = __builtin_mul_overflow(count, extent, &count);
+    if (overflows || count > kMostElements) return -1;
   }
-  return shape.size() <= 8 ? count : -1;
+  return shape.size() <= kMostStoredAxes ? count : -1;
 }
 
 StoredTensor StoredTensor::from_floats(std::vector<int64_t> shape, std::vector<float> values) {
@@ -117,7 +126,7 @@ __attribute__((target_clones("avx2", "default")))
 static uint32_t
 exponent_carries(std::span<const float> values) {
   uint32_t carries = 0;
-  for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kFloatExponent) + 0x00800000;
+  for (const float value : values) carries |= (std::bit_cast<uint32_t>(value) & kFloatExponent) + kFloatExponentOne;
   return carries;
 }
 

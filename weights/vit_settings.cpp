@@ -10,13 +10,19 @@ namespace {
 
 using Config = nlohmann::json;
 
+constexpr uintmax_t kMostConfigBytes = 16 << 20;
+constexpr int kMostConfigDepth = 32;
+constexpr int kMostHeads = 1024;
+constexpr int kMostInputSide = 4096;
+constexpr int kPillowBilinear = 2, kPillowBicubic = 3;
+
 Config read_config(const std::filesystem::path& path) {
   require(exists(path), "{} is missing: a vision transformer needs its config files beside its weights", path.string());
   const auto shallow = [&](int depth, Config::parse_event_t, Config&) {
-    require(depth < 32, "{}: nested over the limit of 32 deep", path.string());
+    require(depth < kMostConfigDepth, "{}: nested over the limit of {} deep", path.string(), kMostConfigDepth);
     return true;
   };
-  Config config = Config::parse(read_whole(path, 16 << 20), shallow, false);
+  Config config = Config::parse(read_whole(path, kMostConfigBytes), shallow, /*allow_exceptions=*/false);
   require(config.is_object(), "{}: not a JSON object", path.string());
   return config;
 }
@@ -29,13 +35,15 @@ int square_side(const Config& size) {
 }
 
 VitSettings transformers_settings(const Config& model, const Config& images) {
-  const std::string type = model.at("model_type"), activation = model.value("hidden_act", "gelu");
+  const std::string type = model.at("model_type");
+  const std::string activation = model.value("hidden_act", "gelu");
   require(type == "vit" || type == "dinov2" || type == "dinov2_with_registers", "models of type '{}' are not supported",
           type);
   require(activation == "gelu" || model.value("use_swiglu_ffn", false), "the activation '{}' is not supported",
           activation);
-  const int resample = images.value("resample", type == "vit" ? 2 : 3);  // Pillow's numbers.
-  require(resample == 2 || resample == 3, "only bilinear and bicubic resizing are supported");
+  const int resample = images.value("resample", type == "vit" ? kPillowBilinear : kPillowBicubic);
+  require(resample == kPillowBilinear || resample == kPillowBicubic,
+          "only bilinear and bicubic resizing are supported");
   require(images.value("do_rescale", true) && images.value("do_normalize", true),
           "only rescaled and normalised input is supported");
   const int resize = square_side(images.at("size"));
@@ -43,7 +51,7 @@ VitSettings transformers_settings(const Config& model, const Config& images) {
           .epsilon = model.value("layer_norm_eps", type == "vit" ? 1e-12F : 1e-6F),
           .resize = resize,
           .crop = images.value("do_center_crop", false) ? square_side(images.at("crop_size")) : resize,
-          .bicubic = resample == 3,
+          .bicubic = resample == kPillowBicubic,
           .mean = images.at("image_mean"),
           .deviation = images.at("image_std"),
           .smooth_positions = type == "dinov2_with_registers"};
@@ -65,7 +73,8 @@ VitSettings timm_settings(const Config& model, int64_t width) {
           "only bilinear and bicubic resizing are supported");
   const int crop = square_side(arguments.value("img_size", images.at("input_size")));
   const double share = images.value("crop_pct", 0.875);
-  require(share >= 0.1 && share <= 1 && crop <= 4096, "crop_pct must be from 0.1 to 1, and the input at most 4096");
+  require(share >= 0.1 && share <= 1 && crop <= kMostInputSide,
+          "crop_pct must be from 0.1 to 1, and the input at most {}", kMostInputSide);
   return {.heads = arguments.contains("num_heads") ? arguments.at("num_heads").get<int>() : usual_heads.at(width),
           .resize = static_cast<int>(crop / share),
           .crop = crop,
@@ -110,19 +119,23 @@ VitSettings VitSettings::of(const StateDict& state) {
   const auto get = [&](const char* name, int64_t count = 1) {
     return state.floats(fmt::format("settings.{}", name), {count});
   };
-  const std::vector<float> sizes = get("resize_and_crop", 2), mean = get("mean", 3), deviation = get("deviation", 3);
+  const std::vector<float> sizes = get("resize_and_crop", 2);
+  const std::vector<float> mean = get("mean", 3);
+  const std::vector<float> deviation = get("deviation", 3);
   const float heads = get("heads")[0];
-  require(heads >= 1 && heads <= 1024 && sizes[1] >= 1 && sizes[1] <= sizes[0] && sizes[0] <= 4096,
+  const float resize = sizes[0];
+  const float crop = sizes[1];
+  require(heads >= 1 && heads <= kMostHeads && crop >= 1 && crop <= resize && resize <= kMostInputSide,
           "{}: its heads or its input size are out of range", state.source);
-  return {static_cast<int>(heads),
-          get("epsilon")[0],
-          static_cast<int>(sizes[0]),
-          static_cast<int>(sizes[1]),
-          get("bicubic")[0] != 0,
-          {mean[0], mean[1], mean[2]},
-          {deviation[0], deviation[1], deviation[2]},
-          get("smooth_positions")[0] != 0,
-          get("patch_mean")[0] != 0};
+  return {.heads = static_cast<int>(heads),
+          .epsilon = get("epsilon")[0],
+          .resize = static_cast<int>(resize),
+          .crop = static_cast<int>(crop),
+          .bicubic = get("bicubic")[0] != 0,
+          .mean = {mean[0], mean[1], mean[2]},
+          .deviation = {deviation[0], deviation[1], deviation[2]},
+          .smooth_positions = get("smooth_positions")[0] != 0,
+          .patch_mean = get("patch_mean")[0] != 0};
 }
 
 void add_vit_settings(StateDict& state, const Checkpoint& checkpoint, VitConfigs configs) {
@@ -138,7 +151,9 @@ void add_vit_settings(StateDict& state, const Checkpoint& checkpoint, VitConfigs
   const Config model = read_config(model_file);
   const Config images = model.contains("model_type") ? read_image_config(checkpoint, configs) : Config();
   try {
-    (images.is_object() ? transformers_settings(model, images) : timm_settings(model, width)).store(state);
+    const VitSettings settings =
+        images.is_object() ? transformers_settings(model, images) : timm_settings(model, width);
+    settings.store(state);
   } catch (const std::exception& error) {
     fail("{}: its config can't be used: {}", state.source, error.what());
   }

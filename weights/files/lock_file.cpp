@@ -28,7 +28,8 @@ bool LockFile::is_at(const std::filesystem::path& path) const {
 }
 
 bool LockFile::wait_for_turn() const {
-  auto range = byte_range(int64_t{1} << 60, 1);  // Beyond any content, since on SMB a lock also bars writing.
+  constexpr int64_t kTurnByte = int64_t{1} << 60;  // Beyond any content, since on SMB a lock also bars writing.
+  auto range = byte_range(kTurnByte, 1);
   return TEMP_FAILURE_RETRY(fcntl(descriptor_, F_OFD_SETLKW, &range)) == 0;
 }
 

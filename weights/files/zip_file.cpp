@@ -46,8 +46,8 @@ void write_zip(const Destination& destination, const std::vector<std::pair<std::
                                                    zip_discard);
   const auto check = [&](bool done) { require(done, "{}: cannot write: out of memory", destination.path.string()); };
   check(archive != nullptr);
-  zip_source_keep(memory.get());  // The archive has taken the first reference.
-  constexpr uint16_t kFirstDosDate = 1 << 5 | 1;
+  zip_source_keep(memory.get());                  // The archive has taken the first reference.
+  constexpr uint16_t kFirstDosDate = 1 << 5 | 1;  // Month 1 and day 1 of 1980.
   for (const auto& [name, bytes] : entries) {
     zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
     const int64_t index = source != nullptr ? zip_file_add(archive.get(), name.c_str(), source, 0) : -1;
