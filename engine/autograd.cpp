@@ -18,9 +18,13 @@ void attach(const Tensor& output, std::vector<Tensor> inputs, Backward backward)
   static std::atomic<uint64_t> made = 0;
   Node& node = output.node();
   // A parameter's slice that becomes another op's output no longer adds to the parameter's gradient by itself.
-  if (node.flat && node.serial != 0) node.flat = false, node.grad = {};
+  if (node.flat && node.serial != 0) {
+    node.flat = false;
+    node.grad = {};
+  }
   node.requires_grad = true;
-  node.order = node.serial = ++made;
+  node.serial = ++made;
+  node.order = node.serial;
   node.inputs = std::move(inputs);
   node.backward = std::move(backward);
 }
@@ -42,7 +46,7 @@ std::map<const Node*, int> count_readers(const Tensor& root) {
 Tensor rows_of(const Tensor& x, int64_t first, int64_t limit) {
   Shape shape = x.shape();
   shape[0] = std::min(limit, shape[0] - first);
-  return x.view(first * (x.size() / x.dim(0)), shape);
+  return x.detached_view(first * (x.size() / x.dim(0)), shape);
 }
 
 }  // namespace
@@ -80,18 +84,53 @@ Tensor grad_sink(const Tensor& input, bool* is_new) {
 void add_grad(const Tensor& input, Tensor gradient) {
   if (!input.requires_grad()) return;
   if (gradient.shape() != input.shape()) {
-    fail("a gradient of {} was given for a tensor of {}", to_string(gradient.shape()), to_string(input.shape()));
+    fail("add_grad: a gradient of {} was given for a tensor of {}", to_string(gradient.shape()),
+         to_string(input.shape()));
   }
-  if (input.grad()) return grad_sink(input).copy_from(gradient, true);
+  if (input.grad()) return grad_sink(input).add_from(gradient);
   input.node().grad = gradient.type() == input.type() ? std::move(gradient) : gradient.as(input.type());
 }
 
-void add_product_grad(const Tensor& input, const Tensor& x, bool turn_x, const Tensor& y, bool turn_y) {
+void write_product(const Tensor& a, const Tensor& b, Transpose transpose, const Tensor& out, Write write) {
+  const int64_t m = out.dim(-2), n = out.dim(-1), k = a.dim(transpose == Transpose::kFirst ? -2 : -1);
+  const int64_t matrices = out.size() / (m * n);
+  for (int64_t i = 0; i < matrices; ++i) {
+    out.device().run(op::Matmul{.a = a.buffer() + i * m * k,
+                                .b = b.buffer() + i * k * n,
+                                .c = out.buffer() + i * m * n,
+                                .m = m,
+                                .n = n,
+                                .k = k,
+                                .transpose_a = transpose == Transpose::kFirst,
+                                .transpose_b = transpose == Transpose::kSecond,
+                                .accumulate = write == Write::kAdd});
+  }
+}
+
+void add_product_grad(const Tensor& input, const Tensor& a, const Tensor& b, Transpose transpose) {
   if (!input.requires_grad()) return;
   bool is_new = false;
   const Tensor sum = grad_sink(input, &is_new);
-  sum.device().run(op::Matmul{x.buffer(), y.buffer(), sum.buffer(), sum.dim(0), sum.dim(1), x.dim(turn_x ? 0 : 1),
-                              turn_x, turn_y, !is_new});
+  write_product(a, b, transpose, sum, is_new ? Write::kOver : Write::kAdd);
+}
+
+Tensor Tensor::view(int64_t offset, Shape shape) const {
+  Tensor part = detached_view(offset, std::move(shape));
+  if (!requires_grad()) return part;
+  return record(part, {*this}, [whole = *this, offset](const Tensor& gradient, const Tensor&) {
+    if (gradient.size() == whole.size()) {
+      add_grad(whole, gradient.view(whole.shape()));
+    } else {
+      grad_sink(whole).view(offset, gradient.shape()).add_from(gradient);
+    }
+  });
+}
+
+Tensor Tensor::clone() const {
+  const Tensor copy = empty(device(), shape(), type());
+  copy.copy_from(*this);
+  return record(copy, {*this},
+                [source = *this](Tensor gradient, const Tensor&) { add_grad(source, std::move(gradient)); });
 }
 
 // A node always comes after its inputs, so its gradient is whole by the time that it is the latest left.
@@ -142,7 +181,8 @@ Tensor recompute(const std::function<Tensor(const Tensor&)>& network, const Tens
   if (!recording) return output;
   attach(output, {}, [=](const Tensor& gradient, const Tensor&) {
     const GradMode on(true);
-    const GradientWatcher none, &watcher = last_op_watcher != nullptr ? *last_op_watcher : none;
+    const GradientWatcher none;
+    const GradientWatcher& watcher = last_op_watcher != nullptr ? *last_op_watcher : none;
     for (int64_t first = 0; first < x.dim(0); first += chunk) {
       backward(network(rows_of(x, first, chunk)), rows_of(gradient, first, chunk),
                first + chunk < x.dim(0) ? none : watcher);

@@ -17,8 +17,15 @@ void backward(const Tensor& root, Tensor seed = {}, const GradientWatcher& watch
 // For backward closures. It does nothing for an input that needs no gradient.
 void add_grad(const Tensor& input, Tensor gradient);
 
-// The same for a gradient that is the matrix product of `x` and `y`, either of which may be transposed.
-void add_product_grad(const Tensor& input, const Tensor& x, bool turn_x, const Tensor& y, bool turn_y);
+// Which operand of a matrix product is transposed.
+enum class Transpose { kNone, kFirst, kSecond };
+
+// The same for a gradient that is the product of `a` and `b`, which are matrices or stacks of them.
+void add_product_grad(const Tensor& input, const Tensor& a, const Tensor& b, Transpose transpose);
+
+// Writes that product to `out`, or adds it, with no checks and no record.
+enum class Write { kOver, kAdd };
+void write_product(const Tensor& a, const Tensor& b, Transpose transpose, const Tensor& out, Write write);
 
 // Whether a gradient is the ones that backward() began with, by which an op need not multiply.
 bool is_default_seed(const Tensor& gradient);

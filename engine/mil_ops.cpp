@@ -3,12 +3,17 @@
 
 namespace milgrad {
 
-// The kernel gives the gradient along with the loss.
-Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const Tensor& labels) {
+namespace {
+
+// The kernel gives the gradient along with the loss. `name` is of the op that the user called.
+Tensor named_row_loss(const char* name, const math::LogSumLoss& formula, const Tensor& any_scores,
+                      const Tensor& labels) {
+  const std::string prefix = std::string(name) + ": ";
+  expect_shape((prefix + "scores").c_str(), any_scores, {kAnySize, kAnySize});
   const Tensor scores = to_real(any_scores);
-  expect_shape("a loss's scores", scores, {kAnySize, kAnySize});
-  require(formula.temperature > 0, "a temperature must be positive");
-  if (formula.target == math::Target::kLabel) expect_shape("a loss's labels", labels, {scores.dim(0)}, scores, true);
+  require(formula.temperature > 0, "{}: temperature must be positive, not {}", name, formula.temperature);
+  if (formula.target == math::Target::kLabel)
+    expect_indices((prefix + "labels").c_str(), labels, {scores.dim(0)}, scores);
   const Tensor loss = Tensor::empty(scores.device(), {1}, scores.type());
   const Tensor slopes = Tensor::empty(scores.device(), scores.shape(), scores.type());
   scores.device().run(op::RowLoss{formula, scores.buffer(), labels.buffer(), loss.buffer(), slopes.buffer(),
@@ -16,6 +21,12 @@ Tensor row_loss(const math::LogSumLoss& formula, const Tensor& any_scores, const
   return record(loss, {scores}, [=](const Tensor& gradient, const Tensor&) {
     add_grad(scores, is_default_seed(gradient) ? slopes : slopes * gradient);
   });
+}
+
+}  // namespace
+
+Tensor row_loss(const math::LogSumLoss& formula, const Tensor& scores, const Tensor& labels) {
+  return named_row_loss("row_loss", formula, scores, labels);
 }
 
 Tensor epilogue_grad(Tensor gradient, const Tensor& output, Activation activation, const Tensor& bias, double scale) {
@@ -30,33 +41,41 @@ Tensor epilogue_grad(Tensor gradient, const Tensor& output, Activation activatio
 
 Tensor linear(const Tensor& x, const Tensor& any_weight, const Tensor& any_bias, Activation activation,
               const math::Dropout& dropout) {
+  expect_dropout("linear", dropout);
   // Only a ReLU's output shows which values were dropped, which is what the fused backward pass reads.
   if (activation == Activation::kNone && dropout.rate != 0)
     return milgrad::dropout(linear(x, any_weight, any_bias), dropout);
-  require(dropout.rate >= 0 && dropout.rate < 1, "a dropout rate must be at least 0 and under 1");
+  expect_shape("linear: weight", any_weight, {kAnySize, kAnySize}, x);
+  const int64_t outputs = any_weight.dim(0), inputs = any_weight.dim(1);
+  expect_shape("linear: x", x, {kAnySize, inputs});
+  if (any_bias) expect_shape("linear: bias", any_bias, {outputs}, x);
   const auto trainable = [](const Tensor& t) { return t.requires_grad() ? to_real(t) : t; };
   const Tensor weight = trainable(any_weight), bias = trainable(any_bias);
-  expect_shape("a linear layer's weight", weight, {kAnySize, kAnySize}, x);
-  const int64_t outputs = weight.dim(0), inputs = weight.dim(1);
-  expect_shape("a linear layer's input", x, {kAnySize, inputs});
-  if (bias) expect_shape("a linear layer's bias", bias, {outputs}, x);
   const int64_t rows = x.dim(0);
   const Tensor w = weight.as(x.type()), y = Tensor::empty(x.device(), {rows, outputs}, x.type());
-  x.device().run(op::Matmul{x.buffer(), w.buffer(), y.buffer(), rows, outputs, inputs, false, true, false,
-                            bias.as(x.type()).buffer(), activation == Activation::kRelu, dropout,
-                            w.node().cache.get()});
+  x.device().run(op::Matmul{.a = x.buffer(),
+                            .b = w.buffer(),
+                            .c = y.buffer(),
+                            .m = rows,
+                            .n = outputs,
+                            .k = inputs,
+                            .transpose_b = true,
+                            .bias = bias.as(x.type()).buffer(),
+                            .relu = activation == Activation::kRelu,
+                            .dropout = dropout,
+                            .cache = w.node().cache.get()});
   return record(y, {x, weight, bias}, [=](Tensor gradient, const Tensor& output) {
     const Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias, 1 / (1 - dropout.rate));
-    add_product_grad(weight, dy, true, x, false);
-    add_product_grad(x, dy, false, w, false);
+    add_product_grad(weight, dy, x, Transpose::kFirst);
+    add_product_grad(x, dy, w, Transpose::kNone);
   });
 }
 
 Tensor row_dots(const Tensor& any_x, const Tensor& any_weight, const Tensor& any_bias) {
+  expect_shape("row_dots: x", any_x, {kAnySize, kAnySize});
+  expect_shape("row_dots: weight", any_weight, any_x.shape(), any_x);
+  expect_shape("row_dots: bias", any_bias, {any_x.dim(0)}, any_x);
   const Tensor x = to_real(any_x), weight = to_real(any_weight), bias = to_real(any_bias);
-  expect_shape("row_dots' input", x, {kAnySize, kAnySize});
-  expect_shape("row_dots' weight", weight, x.shape(), x);
-  expect_shape("row_dots' bias", bias, {x.dim(0)}, x);
   const Tensor out = Tensor::empty(x.device(), {1, x.dim(0)}, x.type());
   const op::RowDots forward{x.buffer(), weight.buffer(), bias.buffer(), out.buffer(), x.dim(0), x.dim(1)};
   x.device().run(forward);
@@ -70,11 +89,11 @@ Tensor row_dots(const Tensor& any_x, const Tensor& any_weight, const Tensor& any
 
 Tensor gated_attention(const Tensor& gates, const Tensor& any_weight, const Tensor& any_bias,
                        const math::Dropout& dropout) {
-  require(dropout.rate >= 0 && dropout.rate < 1, "a dropout rate must be at least 0 and under 1");
+  expect_dropout("gated_attention", dropout);
+  expect_shape("gated_attention: weight", any_weight, {kAnySize, kAnySize}, gates);
+  expect_shape("gated_attention: gates", gates, {kAnySize, 2 * any_weight.dim(1)});
+  expect_shape("gated_attention: bias", any_bias, {any_weight.dim(0)}, gates);
   const Tensor weight = to_real(any_weight), bias = to_real(any_bias);
-  expect_shape("attention's weight", weight, {kAnySize, kAnySize}, gates);
-  expect_shape("attention's gates", gates, {kAnySize, 2 * weight.dim(1)});
-  expect_shape("attention's bias", bias, {weight.dim(0)}, gates);
   const Tensor scores = Tensor::empty(gates.device(), {gates.dim(0), weight.dim(0)}, weight.type());
   const op::GatedAttention forward{gates.buffer(), weight.buffer(), bias.buffer(), scores.buffer(),
                                    gates.dim(0),   weight.dim(1),   weight.dim(0), dropout};
@@ -137,15 +156,17 @@ Tensor log_softmax(const Tensor& scores, const Segments& segments) {
   return concat(bags, 0);
 }
 
-Tensor cross_entropy(const Tensor& scores, const Tensor& labels) { return row_loss({}, scores, labels); }
+Tensor cross_entropy(const Tensor& scores, const Tensor& labels) {
+  return named_row_loss("cross_entropy", {}, scores, labels);
+}
 
 Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin, double temperature) {
-  return row_loss(math::LogSumLoss::smooth_svm(margin, temperature), scores, labels);
+  return named_row_loss("smooth_svm", math::LogSumLoss::smooth_svm(margin, temperature), scores, labels);
 }
 
 Tensor unit_rows(const Tensor& x) {
+  expect_shape("unit_rows: x", x, {kAnySize, kAnySize});
   const Tensor real = to_real(x);
-  expect_shape("unit_rows' input", real, {kAnySize, kAnySize});
   const auto run = [=](const Tensor& gradient) {
     Tensor out = Tensor::empty(real.device(), real.shape(), real.type());
     real.device().run(op::UnitRows{real.buffer(), gradient.buffer(), out.buffer(), real.dim(0), real.dim(1)});
@@ -155,17 +176,22 @@ Tensor unit_rows(const Tensor& x) {
 }
 
 Tensor nt_xent_bags(const Tensor& tiles, const Tensor& bags, double temperature) {
+  expect_shape("nt_xent_bags: tiles", tiles, {kAnySize, kAnySize});
+  expect_shape("nt_xent_bags: bags", bags, {kAnySize, tiles.dim(1)}, tiles);
   const Tensor similarities = matmul(unit_rows(tiles), unit_rows(bags), Transpose::kSecond);
   require(bags.dim(0) > 1 && tiles.dim(0) % bags.dim(0) == 0,
-          "NT-Xent needs two or more equal bags, not {} tiles in {}", tiles.dim(0), bags.dim(0));
-  return row_loss({.target = math::Target::kOwnBag, .temperature = temperature}, similarities);
+          "nt_xent_bags: tiles and bags must make two or more equal bags, not {} tiles in {}", tiles.dim(0),
+          bags.dim(0));
+  return named_row_loss("nt_xent_bags", {.target = math::Target::kOwnBag, .temperature = temperature}, similarities,
+                        {});
 }
 
 Tensor nt_xent_pairs(const Tensor& first, const Tensor& second, double temperature) {
-  expect_shape("NT-Xent's second view", second, first.shape());
+  expect_shape("nt_xent_pairs: first", first, {kAnySize, kAnySize});
+  expect_shape("nt_xent_pairs: second", second, first.shape(), first);
   const Tensor views = unit_rows(concat({first, second}, 0));
-  return row_loss({.target = math::Target::kPartner, .temperature = temperature},
-                  matmul(views, views, Transpose::kSecond));
+  return named_row_loss("nt_xent_pairs", {.target = math::Target::kPartner, .temperature = temperature},
+                        matmul(views, views, Transpose::kSecond), {});
 }
 
 }  // namespace milgrad

@@ -33,8 +33,14 @@ constexpr math::Dropout kCaseDropout{0.25, {12345}};
 
 Tensor frozen(const Tensor& weights) { return weights.node().cache ? weights : weights.freeze(); }
 
+Tensor all_comparisons(Inputs x) {
+  const Tensor &a = x[0], &b = x[1];
+  return concat({equal(a, b), not_equal(a, b), less(a, b), less_equal(a, b), greater(a, b), greater_equal(a, b)}, 0);
+}
+
 Cases general_cases(const CaseSizes& s) {
   const Shape matrix{s.rows, s.width}, row{s.width}, column{s.rows, 1};
+  const CaseInput stack{{s.images, s.heads, s.tokens, s.head_size}};
   const int64_t top = std::min<int64_t>(8, s.rows), last = s.branches - 1;
   return {
       {"add", {{matrix}, {row}}, [](Inputs x) { return x[0] + x[1]; }},
@@ -42,9 +48,21 @@ Cases general_cases(const CaseSizes& s) {
       {"multiply", {{{2, 1, s.width}}, {{s.bags, 1}}}, [](Inputs x) { return x[0] * x[1]; }},
       {"divide", {{matrix, kWide}, {matrix, kPositive}}, [](Inputs x) { return x[0] / x[1]; }},
       {"maximum", {{matrix}, {row}}, [](Inputs x) { return maximum(x[0], x[1]); }},
+      {"minimum", {{matrix}, {row}}, [](Inputs x) { return minimum(x[0], x[1]); }},
+      {"clamp", {{matrix}}, [](Inputs x) { return clamp(x[0], -0.3, 0.6); }},
+      {"comparisons", {{matrix, kWide}, {row}}, all_comparisons, false},
+      {"comparisons_of_indices",
+       {{{s.rows}, kIndices, 3}, {{s.width}, kIndices, 3}},
+       [=](Inputs x) {
+         return all_comparisons({reshape(x[0], column), x[1]});
+       },
+       false},
+      {"where", {{row, kIndices, 2}, {matrix, kWide}, {column}}, [](Inputs x) { return where(x[0], x[1], x[2]); }},
       {"constants", {{matrix, kPositive}}, [](Inputs x) { return pow(x[0] * 3 + 0.5, 1.5); }},
       {"exp", {{matrix}}, [](Inputs x) { return exp(x[0]); }},
       {"log", {{matrix, kPositive}}, [](Inputs x) { return log(x[0]); }},
+      {"log1p", {{matrix, kReal, 0.5}}, [](Inputs x) { return log1p(x[0]); }},
+      {"softplus", {{matrix, kReal, 8}}, [](Inputs x) { return softplus(x[0]); }},
       {"sqrt", {{matrix, kPositive}}, [](Inputs x) { return sqrt(x[0]); }},
       {"tanh", {{matrix}}, [](Inputs x) { return tanh(x[0]); }},
       {"sigmoid", {{matrix, kReal, 8}}, [](Inputs x) { return sigmoid(x[0]); }},
@@ -52,10 +70,25 @@ Cases general_cases(const CaseSizes& s) {
       {"mean", {{matrix, kPositive}}, [](Inputs x) { return mean(x[0]); }},
       {"max", {{matrix}}, [](Inputs x) { return max(x[0], 1); }},
       {"log_softmax", {{matrix, kReal, 4}}, [](Inputs x) { return log_softmax(x[0], -1); }},
+      {"softmax", {{matrix, kReal, 4}}, [](Inputs x) { return softmax(x[0], -1); }},
+      {"logsumexp", {{matrix, kReal, 4}}, [](Inputs x) { return logsumexp(x[0], 0); }},
+      {"cumsum", {{{2, s.rows, s.branches}}}, [](Inputs x) { return cumsum(x[0], 1); }},
+      {"expand",
+       {{column, kWide}},
+       [=](Inputs x) {
+         return expand(x[0], {2, s.rows, s.branches});
+       }},
+      {"permute",
+       {{{s.images, s.tokens, s.heads, s.head_size}, kWide}},
+       [](Inputs x) {
+         return permute(x[0], {2, 0, 3, 1});
+       }},
+      {"view_and_clone", {{matrix, kWide}}, [=](Inputs x) { return x[0].clone().view(1, {s.rows * s.width - 2}); }},
       {"matmul", {{{s.rows, s.inputs}}, {{s.inputs, s.width}}}, [](Inputs x) { return matmul(x[0], x[1]); }},
       {"matmul_transposed",
        {{{s.rows, s.inputs}}, {matrix}},
        [](Inputs x) { return matmul(x[0], x[1], Transpose::kFirst); }},
+      {"matmul_batched", {stack, stack}, [](Inputs x) { return matmul(x[0], x[1], Transpose::kSecond); }},
       {"slice", {{matrix, kWide}}, [](Inputs x) { return slice(x[0], 1, 1, 3); }},
       {"concat",
        {{matrix, kWide}, {column}},
@@ -73,6 +106,7 @@ Cases general_cases(const CaseSizes& s) {
       {"one_hot", {{{s.rows}, kIndices, 3}}, [](Inputs x) { return one_hot(x[0], 3); }, false},
       {"dropout", {{matrix, kWide}}, [](Inputs x) { return dropout(x[0], kCaseDropout); }},
       {"top_k", {{{s.rows, s.branches}}}, [=](Inputs x) { return top_k(x[0], last, top, top); }, false},
+      {"argsort", {{{s.rows}}}, [](Inputs x) { return argsort(x[0]); }, false},
       {"sample",
        {{{s.rows}, kIndices, 1e6}},
        [=](Inputs x) {
@@ -144,6 +178,10 @@ Cases mil_cases(const CaseSizes& s) {
       {"nt_xent_bags", {tile_vectors, {{s.bags, s.inputs}}}, [](Inputs x) { return nt_xent_bags(x[0], x[1], 0.5); }},
       {"nt_xent_pairs", {tile_vectors, tile_vectors}, [](Inputs x) { return nt_xent_pairs(x[0], x[1], 0.5); }},
       optimizer_case("adam", adam(0.1, 0.01), weight.shape),
+      optimizer_case("adamw", adamw(0.1, 0.5), weight.shape),
+      optimizer_case("sgd_scheduled", {.method = math::Method::kSgd, .rate = 0.1, .warmup_steps = 1, .cosine_steps = 4},
+                     weight.shape),
+      optimizer_case("sgd_clipped", {.method = math::Method::kSgd, .rate = 0.1, .clip_norm = 1}, weight.shape),
       optimizer_case("sgd", sgd(0.1, 0.01), weight.shape),
       optimizer_case("sgd_momentum", sgd(0.1, 0.01, 0.9), weight.shape),
   };
@@ -160,7 +198,7 @@ Cases image_cases(const CaseSizes& s) {
   const OpCase::Function fused = [](Inputs x) { return conv2d(x[0], x[1], {1, x[2], x[3], Activation::kRelu}); };
   const OpCase::Function strided = [](Inputs x) { return conv2d(x[0], x[1], {2, x[2]}); };
   const auto norm = [](Inputs x, const Tensor& residual) {
-    const NormParameters parameters{x[1], x[2], x[2].clone(), x[1].clone()};
+    const NormParameters parameters{x[1], x[2], detach(x[2]).clone(), detach(x[1]).clone()};
     return std::pair(batch_norm(x[0], parameters, residual, residual ? Activation::kRelu : Activation::kNone),
                      parameters);
   };
@@ -204,23 +242,27 @@ Cases image_cases(const CaseSizes& s) {
 
 Cases transformer_cases(const CaseSizes& s) {
   const int64_t rows = s.images * s.tokens, width = s.heads * s.head_size;
-  const CaseInput wide{{rows, 2 * width}, kWide, 4};
+  const CaseInput expanded{{rows, 2 * width}, kWide, 4};
+  const CaseInput stream{{rows, width}}, addend{{rows, width}, kWide}, gain{{width}}, bias{{width}};
+  constexpr double kEpsilon = 1e-6;
+  const auto sum_and_norm = [=](Tensor first, Inputs x) {
+    const NormalisedSum result = add_and_layer_norm(std::move(first), x[1], x[2], x[3], kEpsilon);
+    return result.normalised + result.sum;
+  };
   return {
-      {"layer_norm",
-       {{{rows, width}}, {{rows, width}, kWide}, {{width}}, {{width}}},
-       [](Inputs x) {
-         const Tensor stream = x[0].clone(), normalised = layer_norm(stream, x[1], x[2], x[3], 1e-6);
-         return normalised + stream;
-       },
+      {"layer_norm", {stream, gain, bias}, [=](Inputs x) { return layer_norm(x[0], x[1], x[2], kEpsilon); }},
+      {"add_and_layer_norm", {stream, addend, gain, bias}, [=](Inputs x) { return sum_and_norm(x[0], x); }},
+      {"add_and_layer_norm_moved",
+       {stream, addend, gain, bias},
+       [=](Inputs x) { return sum_and_norm(x[0].clone(), x); },
        false},
-      {"gelu", {wide}, [](Inputs x) { return activate(x[0], Nonlinearity::kGelu); }, false},
-      {"swiglu", {wide}, [](Inputs x) { return activate(x[0], Nonlinearity::kSwiglu); }, false},
+      {"gelu", {expanded}, [](Inputs x) { return activate(x[0], Nonlinearity::kGelu); }},
+      {"swiglu", {expanded}, [](Inputs x) { return activate(x[0], Nonlinearity::kSwiglu); }},
       {"self_attention",
        {{{rows, 3 * width}, kWide, 2}},
-       [=](Inputs x) { return self_attention(x[0], s.images, s.heads); },
-       false},
+       [=](Inputs x) { return self_attention(x[0], s.images, s.heads); }},
       {"linear_frozen",
-       {wide, {{width, 2 * width}, kWide}},
+       {expanded, {{width, 2 * width}, kWide}},
        [](Inputs x) { return linear(x[0], frozen(x[1]), {}); },
        false},
   };

@@ -34,11 +34,18 @@ Tensor make_input(const CaseInput& input, const Device& device, Random random) {
   return tensor;
 }
 
+enum class Stepping { kEager, kReplayed };
+
 // The weights after a few steps of a small attention model.
-std::vector<double> weights_after_training(const Device& device, bool replayed) {
+std::vector<double> weights_after_training(const Device& device, Stepping stepping) {
   Parameters parameters(device, 1);
   const Linear embed = Linear::xavier(parameters, "embed", 64, 64), score = Linear::xavier(parameters, "score", 32, 2);
-  const Optimizer optimizer(parameters, adam(0.01));
+  constexpr int kSteps = 4;
+  UpdateRule rule = adamw(0.01, 0.1);
+  rule.warmup_steps = 2;
+  rule.cosine_steps = kSteps;
+  rule.clip_norm = 0.1;
+  const Optimizer optimizer(parameters, rule);
   const Tensor bag = make_input({{500, 64}, CaseInput::kWide}, device, Random(1));
   const auto step = [&] {
     Noise noise(1, optimizer.clock());
@@ -48,7 +55,13 @@ std::vector<double> weights_after_training(const Device& device, bool replayed) 
     optimizer.step();
   };
   Replayer replayer(device);
-  for (int i = 0; i < 4; ++i) replayed ? replayer.run(0, step) : step();
+  for (int i = 0; i < kSteps; ++i) {
+    if (stepping == Stepping::kReplayed) {
+      replayer.run(0, step);
+    } else {
+      step();
+    }
+  }
   return embed.weight.values();
 }
 
@@ -131,7 +144,7 @@ void check_device(const Device& device) {
     require(agreement.passed(), "{} disagrees with the reference on {}: {} is off by {:.2g}, and {:.2g} is allowed",
             device.info().name, op_case.name, agreement.where, agreement.error, agreement.tolerance);
   }
-  require(weights_after_training(device, true) == weights_after_training(device, false),
+  require(weights_after_training(device, Stepping::kReplayed) == weights_after_training(device, Stepping::kEager),
           "{} gives other results from a replayed graph than from its kernels one by one", device.info().name);
 }
 

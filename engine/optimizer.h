@@ -9,6 +9,9 @@ using math::UpdateRule;
 inline UpdateRule adam(double rate, double weight_decay = 0, double beta2 = 0.999) {
   return {.rate = rate, .weight_decay = weight_decay, .beta2 = beta2};
 }
+inline UpdateRule adamw(double rate, double weight_decay) {
+  return {.method = math::Method::kAdamW, .rate = rate, .weight_decay = weight_decay};
+}
 inline UpdateRule sgd(double rate, double weight_decay = 0, double momentum = 0) {
   return {.method = math::Method::kSgd, .rate = rate, .weight_decay = weight_decay, .beta1 = momentum};
 }
@@ -18,7 +21,8 @@ class Optimizer {
  public:
   Optimizer(const Parameters& parameters, const UpdateRule& rule);
 
-  // Updates the weights from the gradients that backward passes have added up, and clears those.
+  // Updates the weights from the gradients that backward passes have added up, and clears those. The schedule and
+  // the clipping are computed on the device, so a step that is replayed follows them.
   void step() const;
 
   // The number of steps taken, as one int32 on the device.

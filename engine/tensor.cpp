@@ -10,9 +10,10 @@ namespace milgrad {
 namespace {
 
 size_t checked_bytes(const Shape& shape, DType type) {
+  constexpr double kMostBytes = 1e15;  // Past any memory, and still exact in a double.
   double bytes = size_of(type);
   for (const int64_t extent : shape) bytes *= std::max<int64_t>(extent, 0);
-  if (bytes < 1 || bytes > 1e15) fail("a tensor can't have the shape {}", to_string(shape));
+  if (bytes < 1 || bytes > kMostBytes) fail("a tensor can't have the shape {}", to_string(shape));
   return bytes;
 }
 
@@ -32,7 +33,7 @@ void upload_all(const Tensor& tensor, std::span<const Value> values) {
     upload_all(real, values);
     return tensor.copy_from(real);
   }
-  using Other = std::conditional_t<sizeof(Value) == 4, double, float>;
+  using Other = std::conditional_t<std::is_same_v<Value, float>, double, float>;
   const bool same = size_of(tensor.type()) == sizeof(Value);
   const auto converted = same ? std::vector<Other>() : std::vector<Other>(values.begin(), values.end());
   device.backend().upload(tensor.buffer().data, same ? static_cast<const void*>(values.data()) : converted.data(),
@@ -120,13 +121,13 @@ const Tensor& Tensor::freeze() const {
   return *this;
 }
 
-Tensor Tensor::view(int64_t offset, Shape shape) const {
+Tensor Tensor::detached_view(int64_t offset, Shape shape) const {
   if (offset < 0 || offset * size_of(type()) + checked_bytes(shape, type()) > bytes()) {
-    fail("{} from element {} is outside a tensor of {}", to_string(shape), offset, to_string(this->shape()));
+    fail("view: {} from element {} is outside a tensor of {}", to_string(shape), offset, to_string(this->shape()));
   }
   Tensor part = wrap(device(), std::move(shape), type(), {node_->memory, (buffer() + offset).data});
   // So that writing through the view keeps a parameter's 16-bit copy in step.
-  if (node_->shadow) part.node_->shadow = node_->shadow.view(offset, part.shape());
+  if (node_->shadow) part.node_->shadow = node_->shadow.detached_view(offset, part.shape());
   return part;
 }
 
@@ -138,21 +139,18 @@ Tensor Tensor::as(DType type) const {
   return converted;
 }
 
-Tensor Tensor::clone() const {
-  Tensor copy = empty(device(), shape(), type());
-  copy.copy_from(*this);
-  return copy;
-}
-
 void Tensor::fill(double value) const {
-  require(type() != DType::kI32 && type() != DType::kU8, "only floating-point tensors can be filled");
+  require(is_floating(type()), "fill: the tensor must be floating-point");
   device().run(op::Fill{buffer(), size(), value});
   if (node_->shadow) node_->shadow.copy_from(*this);
 }
 
 void Tensor::copy_from(const Tensor& source, bool accumulate) const {
-  require(source.size() == size() && source.device() == device(), "a copy needs tensors of one size and device");
-  require(std::max(type(), source.type()) < DType::kI32, "only floating-point tensors can be copied");
+  require(source.size() == size(), "copy_from: source has {} values, not {}", source.size(), size());
+  require(source.device() == device(), "copy_from: source is on another device");
+  const bool both_indices = type() == DType::kI32 && source.type() == DType::kI32;
+  require((is_floating(type()) && is_floating(source.type())) || (both_indices && !accumulate),
+          "copy_from: source and destination must both be floating-point, or both int32 for a plain copy");
   device().run(op::Copy{source.buffer(), buffer(), 1, size(), size(), size(), accumulate});
   if (node_->shadow) node_->shadow.copy_from(*this);
 }
@@ -169,8 +167,10 @@ void Tensor::assign_doubles(std::span<const double> values) const {
 
 void Tensor::read(std::span<float> out) const {
   require(std::ssize(out) == size(), "{} values were asked of a tensor of {}", out.size(), size());
-  if (device().info().real != DType::kF32 || type() >= DType::kI32)
-    return void(std::ranges::copy(values(), out.begin()));
+  if (device().info().real != DType::kF32 || !is_floating(type())) {
+    std::ranges::copy(values(), out.begin());
+    return;
+  }
   device().backend().download(out.data(), as(DType::kF32).buffer().data, out.size_bytes());
 }
 

@@ -42,13 +42,17 @@ class Tensor {
   size_t bytes() const { return size() * size_of(type()); }
   Buffer buffer() const;  // Empty if this tensor is.
 
-  // None of these is differentiable; ops.h has the ones that are.
+  // A view shares the memory from element `offset` on, and a clone has its own. Gradients pass through both.
   Tensor view(int64_t offset, Shape shape) const;
   Tensor view(Shape shape) const { return view(0, std::move(shape)); }
-  Tensor as(DType type) const;  // Itself, if it has that type.
   Tensor clone() const;
+
+  // These work on memory, outside the autograd graph. A model calls to_real() or to_storage(), not as().
+  Tensor detached_view(int64_t offset, Shape shape) const;
+  Tensor as(DType type) const;  // Itself, if it has that type.
   void fill(double value) const;
   void copy_from(const Tensor& source, bool accumulate = false) const;
+  void add_from(const Tensor& source) const { copy_from(source, /*accumulate=*/true); }
 
   // These wait for the device.
   void assign(std::span<const float> values) const;

@@ -5,42 +5,89 @@
 namespace milgrad {
 namespace {
 
-Tensor without_gradient(Tensor output, std::vector<Tensor> inputs) {
-  return record(std::move(output), std::move(inputs),
-                [](const Tensor&, const Tensor&) { fail("a transformer's ops have no gradients"); });
+// Makes `y` the differentiable layer norm of the real `x`.
+Tensor record_layer_norm(const Tensor& y, const Tensor& x, const Tensor& gain, const Tensor& bias, double epsilon) {
+  return record(y, {x, gain, bias}, [=](const Tensor& gradient, const Tensor&) {
+    const op::LayerNorm forward{
+        .x = x.buffer(), .gain = gain.buffer(), .rows = x.dim(0), .width = x.dim(1), .epsilon = epsilon};
+    Tensor x_gradient = Tensor::empty(x.device(), x.shape(), x.type());
+    x.device().run(op::LayerNormGrad{forward, gradient.buffer(), x_gradient.buffer(), grad_sink(gain).buffer(),
+                                     grad_sink(bias).buffer()});
+    add_grad(x, std::move(x_gradient));
+  });
 }
 
 }  // namespace
 
-Tensor layer_norm(const Tensor& stream, const Tensor& addend, const Tensor& gain, const Tensor& bias, double epsilon) {
-  const BackendInfo& info = stream.device().info();
-  expect_shape("layer norm's input", stream, {kAnySize, kAnySize});
-  for (const Tensor& part : {gain, bias}) expect_shape("a parameter of layer norm", part, {stream.dim(1)}, stream);
-  if (addend) expect_shape("layer norm's addend", addend, stream.shape(), stream);
-  require(stream.type() == info.real, "layer norm's input must have the real type");
-  const Tensor y = Tensor::empty(stream.device(), stream.shape(), info.storage);
-  stream.device().run(op::LayerNorm{stream.buffer(), addend.as(info.storage).buffer(), gain.as(info.real).buffer(),
-                                    bias.as(info.real).buffer(), y.buffer(), stream.dim(0), stream.dim(1), epsilon});
-  return without_gradient(y, {stream, addend, gain, bias});
+Tensor layer_norm(const Tensor& any_x, const Tensor& any_gain, const Tensor& any_bias, double epsilon) {
+  expect_shape("layer_norm: x", any_x, {kAnySize, kAnySize});
+  expect_shape("layer_norm: gain", any_gain, {any_x.dim(1)}, any_x);
+  expect_shape("layer_norm: bias", any_bias, {any_x.dim(1)}, any_x);
+  const Tensor x = to_real(any_x), gain = to_real(any_gain), bias = to_real(any_bias);
+  const Tensor y = Tensor::empty(x.device(), x.shape(), x.device().info().storage);
+  x.device().run(op::LayerNorm{.x = x.buffer(),
+                               .gain = gain.buffer(),
+                               .bias = bias.buffer(),
+                               .y = y.buffer(),
+                               .rows = x.dim(0),
+                               .width = x.dim(1),
+                               .epsilon = epsilon});
+  return record_layer_norm(y, x, gain, bias, epsilon);
+}
+
+NormalisedSum add_and_layer_norm(Tensor stream, const Tensor& any_addend, const Tensor& any_gain,
+                                 const Tensor& any_bias, double epsilon) {
+  expect_shape("add_and_layer_norm: stream", stream, {kAnySize, kAnySize});
+  expect_shape("add_and_layer_norm: gain", any_gain, {stream.dim(1)}, stream);
+  expect_shape("add_and_layer_norm: bias", any_bias, {stream.dim(1)}, stream);
+  stream = to_real(stream);
+  if (!any_addend) return {stream, layer_norm(stream, any_gain, any_bias, epsilon)};
+  expect_shape("add_and_layer_norm: addend", any_addend, stream.shape(), stream);
+  const Tensor addend = to_storage(any_addend), gain = to_real(any_gain), bias = to_real(any_bias);
+  const Device& device = addend.device();
+  const bool unseen = stream.sole_owner() && !stream.requires_grad();
+  const Tensor sum = unseen ? detach(stream) : Tensor::empty(device, stream.shape(), stream.type());
+  const Tensor y = Tensor::empty(device, stream.shape(), addend.type());
+  device.run(op::LayerNorm{stream.buffer(), addend.buffer(), sum.buffer(), gain.buffer(), bias.buffer(), y.buffer(),
+                           stream.dim(0), stream.dim(1), epsilon});
+  record(sum, {stream, addend}, [=](const Tensor& gradient, const Tensor&) {
+    add_grad(stream, gradient);
+    add_grad(addend, gradient);
+  });
+  return {sum, record_layer_norm(y, sum, gain, bias, epsilon)};
 }
 
 Tensor activate(const Tensor& x, Nonlinearity kind) {
-  expect_shape("an activation's input", x, {kAnySize, kAnySize});
-  require(kind == Nonlinearity::kGelu || x.dim(1) % 2 == 0, "SwiGLU needs an even width");
-  const Tensor y = Tensor::empty(x.device(), {x.dim(0), x.dim(1) / (kind == Nonlinearity::kGelu ? 1 : 2)}, x.type());
-  x.device().run(op::Activate{kind, x.buffer(), y.buffer(), y.dim(0), y.dim(1)});
-  return without_gradient(y, {x});
+  expect_shape("activate: x", x, {kAnySize, kAnySize});
+  require(kind == Nonlinearity::kGelu || x.dim(1) % 2 == 0, "activate: SwiGLU needs an x of even width, not {}",
+          x.dim(1));
+  const int64_t width = kind == Nonlinearity::kGelu ? x.dim(1) : x.dim(1) / 2;
+  const Tensor y = Tensor::empty(x.device(), {x.dim(0), width}, x.type());
+  const op::Activate forward{kind, x.buffer(), y.buffer(), x.dim(0), width};
+  x.device().run(forward);
+  return record(y, {x}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor x_gradient = Tensor::empty(x.device(), x.shape(), x.type());
+    x.device().run(op::ActivateGrad{forward, gradient.buffer(), x_gradient.buffer()});
+    add_grad(x, std::move(x_gradient));
+  });
 }
 
 Tensor self_attention(const Tensor& qkv, int64_t images, int64_t heads) {
-  expect_shape("self-attention's input", qkv, {kAnySize, kAnySize});
-  require(std::min(images, heads) > 0 && qkv.dim(0) % images == 0 && qkv.dim(1) % (3 * heads) == 0,
-          "self-attention's input doesn't split into {} images and {} heads", images, heads);
-  const int64_t head_size = qkv.dim(1) / 3 / heads;
-  require(head_size <= op::SelfAttention::kMaxHeadSize, "a head of {} values is over the limit of 128", head_size);
+  expect_shape("self_attention: qkv", qkv, {kAnySize, kAnySize});
+  if (std::min(images, heads) <= 0 || qkv.dim(0) % images != 0 || qkv.dim(1) % (math::kQkvParts * heads) != 0) {
+    fail("self_attention: qkv of {} doesn't split into {} images and {} heads", to_string(qkv.shape()), images, heads);
+  }
+  const int64_t head_size = qkv.dim(1) / math::kQkvParts / heads;
+  require(head_size <= op::SelfAttention::kMaxHeadSize,
+          "self_attention: qkv has heads of {} values, and {} is the most", head_size, op::SelfAttention::kMaxHeadSize);
   const Tensor y = Tensor::empty(qkv.device(), {qkv.dim(0), heads * head_size}, qkv.type());
-  qkv.device().run(op::SelfAttention{qkv.buffer(), y.buffer(), images, qkv.dim(0) / images, heads, head_size});
-  return without_gradient(y, {qkv});
+  const op::SelfAttention forward{qkv.buffer(), y.buffer(), images, qkv.dim(0) / images, heads, head_size};
+  qkv.device().run(forward);
+  return record(y, {qkv}, [=](const Tensor& gradient, const Tensor&) {
+    Tensor qkv_gradient = Tensor::empty(qkv.device(), qkv.shape(), qkv.type());
+    qkv.device().run(op::SelfAttentionGrad{forward, gradient.buffer(), qkv_gradient.buffer()});
+    add_grad(qkv, std::move(qkv_gradient));
+  });
 }
 
 }  // namespace milgrad

@@ -2,14 +2,21 @@
 
 #include "milgrad/engine/fused_ops.h"
 
-// The ops of a vision transformer. They are for inference, and have no gradients.
+// The ops of a transformer.
 namespace milgrad {
 
 using math::Nonlinearity;
 
-// Adds `addend`, if there is one, to the real `stream` in place, and returns its normalised rows in the storage type.
-// The residual stream thus keeps float32's range, and costs no pass of its own.
-Tensor layer_norm(const Tensor& stream, const Tensor& addend, const Tensor& gain, const Tensor& bias, double epsilon);
+// Normalises the rows of a matrix, and returns them in the storage type.
+Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias, double epsilon);
+
+struct NormalisedSum {
+  Tensor sum;         // stream + addend, in the real type, so that a residual stream keeps float32's range.
+  Tensor normalised;  // layer_norm(sum)
+};
+// Both in one pass. The addend is optional. Without gradients, a stream that is moved in may become the sum.
+NormalisedSum add_and_layer_norm(Tensor stream, const Tensor& addend, const Tensor& gain, const Tensor& bias,
+                                 double epsilon);
 
 // SwiGLU halves the width.
 Tensor activate(const Tensor& x, Nonlinearity kind);

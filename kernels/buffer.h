@@ -17,6 +17,8 @@ constexpr size_t size_of(DType type) {
   }
 }
 
+constexpr bool is_floating(DType type) { return type != DType::kI32 && type != DType::kU8; }
+
 // Typed memory on a back end's device. An empty buffer stands for an optional argument that was left out.
 struct Buffer {
   void* data = nullptr;

@@ -30,6 +30,8 @@ OpCost cost(const op::Copy& op) {
 }
 OpCost cost(const op::Elementwise& op) { return streaming("elementwise", op.out, op.count, op.gradient ? 3 : 2, 1); }
 OpCost cost(const op::Reduce& op) { return streaming("reduce", op.in, op.outer * op.length * op.inner, 1, 1); }
+OpCost cost(const op::Rearrange& op) { return streaming("rearrange", op.out, op.count, 2, 0); }
+OpCost cost(const op::Cumsum& op) { return streaming("cumsum", op.in, op.outer * op.length * op.inner, 2, 1); }
 OpCost cost(const op::Matmul& op) {
   return {"matmul", 2.0 * op.m * op.n * op.k,
           moved(op.a, (op.m + op.n) * op.k) + moved(op.c, op.m * op.n * (op.accumulate ? 2 : 1))};
@@ -65,8 +67,9 @@ OpCost cost(const op::RowDots& op) { return streaming("row_dots", op.x, op.rows 
 OpCost cost(const op::RowDotsGrad& op) {
   return streaming("row_dots_grad", op.forward.x, op.forward.rows * op.forward.columns, 5, 3);
 }
+OpCost cost(const op::Clip& op) { return streaming("clip", op.gradients, op.count, 3, 3); }
 OpCost cost(const op::Update& op) {
-  const bool adam = op.rule.method == math::Method::kAdam;
+  const bool adam = op.rule.method != math::Method::kSgd;
   const int moments = adam ? 2 : (op.first_moment ? 1 : 0);
   const int passes = 2 * (2 + moments);  // Weights, gradients and moments are each read and written.
   return {adam ? "adam" : "sgd", (adam ? 14.0 : 6.0) * op.count,
@@ -94,14 +97,27 @@ OpCost cost(const op::BatchNormGrad& op) {
 OpCost cost(const op::LayerNorm& op) {
   const double count = op.rows * op.width;
   return {"layer_norm", 8 * count,
-          moved(op.x, op.addend ? 2 * count : count) + moved(op.addend, count) + moved(op.y, count)};
+          moved(op.x, count) + moved(op.addend, count) + moved(op.sum, count) + moved(op.y, count)};
+}
+OpCost cost(const op::LayerNormGrad& op) {
+  const double count = op.forward.rows * op.forward.width;
+  return {"layer_norm_grad", 16 * count, moved(op.forward.x, 2 * count) + moved(op.y_gradient, count)};
 }
 OpCost cost(const op::Activate& op) {
   const bool gelu = op.kind == math::Nonlinearity::kGelu;
   return streaming(gelu ? "gelu" : "swiglu", op.x, op.rows * op.width, gelu ? 2 : 3, gelu ? 36 : 22);
 }
+OpCost cost(const op::ActivateGrad& op) {
+  const op::Activate& f = op.forward;
+  const bool gelu = f.kind == math::Nonlinearity::kGelu;
+  return streaming(gelu ? "gelu_grad" : "swiglu_grad", f.x, f.rows * f.width, gelu ? 3 : 5, gelu ? 40 : 28);
+}
 OpCost cost(const op::SelfAttention& op) {
   return streaming("self_attention", op.y, op.images * op.tokens * op.heads * op.head_size, 4, 4 * op.tokens);
+}
+OpCost cost(const op::SelfAttentionGrad& op) {
+  const op::SelfAttention& f = op.forward;
+  return streaming("self_attention_grad", f.qkv, f.images * f.tokens * f.heads * f.head_size, 7, 10 * f.tokens);
 }
 
 }  // namespace

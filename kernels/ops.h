@@ -41,9 +41,24 @@ struct Elementwise {
   int64_t count;
 };
 
+// out[i] = in[index(i)]
+struct Rearrange {
+  Buffer in;  // May be int32, whose values become real.
+  Buffer out;
+  math::Broadcast index;
+  int64_t count;
+};
+
 // The sum or maximum over the middle axis of [outer, length, inner].
 struct Reduce {
-  bool maximum;
+  math::Reduction reduction;
+  Buffer in, out;
+  int64_t outer, length, inner;
+};
+
+// Running sums along the middle axis of [outer, length, inner].
+struct Cumsum {
+  math::Direction direction;
   Buffer in, out;
   int64_t outer, length, inner;
 };
@@ -156,6 +171,13 @@ struct RowDotsGrad {
   Buffer weight_gradient, bias_gradient;  // +=
 };
 
+// Scales `gradients` down, in place, until their L2 norm is at most `limit`.
+struct Clip {
+  Buffer gradients;
+  int64_t count;
+  double limit;
+};
+
 // One optimiser step over flat buffers. It clears the gradients and advances the int32 `clock`.
 struct Update {
   math::UpdateRule rule;
@@ -203,6 +225,7 @@ struct MaxPool {
   Buffer taps;        // Optional: for each output, the place in its window of the first maximum, as one byte.
   bool relu = false;  // An output that it clamps has the tap kNoTap.
   static constexpr int kNoTap = 255;
+  static constexpr int kMaxSize = 15;  // So that every tap is below kNoTap.
 };
 
 struct MaxPoolGrad {
@@ -233,20 +256,34 @@ struct BatchNormGrad {
   Buffer gain_gradient, bias_gradient;  // +=
 };
 
-// x += addend, if there is one, and then y = (x − mean) / deviation · gain + bias along each row.
+// y = (x − mean) / deviation · gain + bias along each row. Given an addend, it writes sum = x + addend and normalises
+// that. `sum` may be `x`.
 struct LayerNorm {
   Buffer x;
   Buffer addend;  // wide
+  Buffer sum;
   Buffer gain, bias;
   Buffer y;  // wide
   int64_t rows, width;
   double epsilon;
 };
 
+struct LayerNormGrad {
+  LayerNorm forward;  // With the rows that were normalised as `x`, and no addend.
+  Buffer y_gradient;  // wide
+  Buffer x_gradient;
+  Buffer gain_gradient, bias_gradient;  // +=
+};
+
 struct Activate {
   math::Nonlinearity kind;
   Buffer x, y;          // wide
   int64_t rows, width;  // Of y.
+};
+
+struct ActivateGrad {
+  Activate forward;
+  Buffer y_gradient, x_gradient;  // wide
 };
 
 // y[image, token, head] = softmax(q·kᵀ / √head_size)·v, from qkv[image, token, 3, head].
@@ -256,10 +293,17 @@ struct SelfAttention {
   int64_t images, tokens, heads, head_size;
 };
 
+// It computes the weights again, a few rows at a time, so no tokens × tokens matrix is ever held.
+struct SelfAttentionGrad {
+  SelfAttention forward;
+  Buffer y_gradient, qkv_gradient;  // wide
+};
+
 // Back ends visit this with their overloads, so one that lacks an op does not compile.
-using Any = std::variant<Fill, Copy, Elementwise, Reduce, Matmul, Drop, EpilogueGrad, Gather, TopK, Sample,
-                         GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, UnitRows,
-                         RowDots, RowDotsGrad, Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad, MaxPool,
-                         MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad, LayerNorm, Activate, SelfAttention>;
+using Any = std::variant<Fill, Copy, Elementwise, Rearrange, Reduce, Cumsum, Matmul, Drop, EpilogueGrad, Gather, TopK,
+                         Sample, GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss,
+                         UnitRows, RowDots, RowDotsGrad, Clip, Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad,
+                         MaxPool, MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad, LayerNorm, LayerNormGrad, Activate,
+                         ActivateGrad, SelfAttention, SelfAttentionGrad>;
 
 }  // namespace milgrad::op

@@ -43,7 +43,8 @@ class TimingBackend : public Backend {
   // The memory's ceiling holds only for data that is not in cache, so a large read comes before each try.
   double cold_seconds(const op::Any& op) const {
     const auto evict = [&] {
-      device_.run(op::Reduce{false, ballast_.buffer(), sums_.buffer(), ballast_.dim(0), ballast_.dim(1), 1});
+      device_.run(
+          op::Reduce{math::Reduction::kSum, ballast_.buffer(), sums_.buffer(), ballast_.dim(0), ballast_.dim(1), 1});
     };
     if (!info().on_host) {
       const double both = best_seconds(

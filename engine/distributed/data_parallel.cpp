@@ -45,12 +45,12 @@ Tensor DataParallel::join(const Tensor& part, int64_t rows) const {
   const profiler::Span stage("join rows");
   const int64_t width = part.dim(1), first = rank_ * part.dim(0), count = std::min(part.dim(0), rows - first);
   const Tensor whole = Tensor::full(part.device(), {rows, width}, 0);
-  if (count > 0) whole.view(first * width, {count, width}).copy_from(part.view({count, width}));
+  if (count > 0) whole.view(first * width, {count, width}).copy_from(detach(part).view({count, width}));
   start_sum(whole);
   sums_->finish();
   return record(whole, {part}, [=, ranks = size_](const Tensor& gradient, const Tensor&) {
     const Tensor sink = grad_sink(part);
-    if (count > 0) sink.view({count, width}).copy_from(gradient.view(first * width, {count, width}) * ranks, true);
+    if (count > 0) sink.view({count, width}).add_from(gradient.view(first * width, {count, width}) * ranks);
   });
 }
 

@@ -36,8 +36,10 @@ HWY_INLINE void elementwise_run(const op::Elementwise& op, math::Formula formula
   } else {
     for (int64_t j = 0; j < count; ++j) out[j] = math::evaluate(formula, part, fixed_a, b[b_moves ? j : 0]);
   }
-  const float* gradient = op.gradient.as<float>();
-  for (int64_t j = 0; gradient != nullptr && j < count; ++j) out[j] *= gradient[first + j];
+  if (!op.gradient) return;
+  const float* gradient = op.gradient.as<float>() + first;
+#pragma omp simd
+  for (int64_t j = 0; j < count; ++j) out[j] = math::chain(out[j], gradient[j]);
 }
 
 void execute(const op::Elementwise& op) {
@@ -60,7 +62,7 @@ void execute(const op::Reduce& op) {
     for (int64_t i = first; i < end; ++i) {
       const float* in = op.in.as<float>() + i * op.length * op.inner;
       float* out = op.out.as<float>() + i * op.inner;
-      if (op.inner == 1 && !op.maximum) {
+      if (op.inner == 1 && op.reduction == math::Reduction::kSum) {
         double sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (int64_t k = 0; k < op.length; ++k) sum += in[k];
@@ -69,7 +71,7 @@ void execute(const op::Reduce& op) {
       }
       std::copy_n(in, op.inner, out);
       for (int64_t k = 1; k < op.length; ++k) {
-        for (int64_t j = 0; j < op.inner; ++j) out[j] = math::reduce_step(op.maximum, out[j], in[k * op.inner + j]);
+        for (int64_t j = 0; j < op.inner; ++j) out[j] = math::reduce_step(op.reduction, out[j], in[k * op.inner + j]);
       }
     }
   });
@@ -104,10 +106,22 @@ void execute(const op::EpilogueGrad& op) {
   if (op.bias_gradient) add_scaled(1, totals, op.bias_gradient.as<float>(), op.columns);
 }
 
+void execute(const op::Clip& op) {
+  float* gradients = op.gradients.as<float>();
+  const float squares = *sum_over_rows(op.count, 1, [&](int64_t first, int64_t end, float* sum) {
+    *sum = dot(gradients + first, gradients + first, end - first);
+  });
+  const float factor = math::clip_factor<float>(squares, op.limit);
+  if (factor == 1) return;
+  parallel_ranges(op.count, 1, [=](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) gradients[i] *= factor;
+  });
+}
+
 HWY_NOINLINE void update(const op::Update& op, const math::UpdateStep<float> step, int64_t first, int64_t end) {
   float *weights = op.weights.as<float>(), *gradients = op.gradients.as<float>();
   float *mean = op.first_moment.as<float>(), *square = op.second_moment.as<float>();
-  if (op.rule.method == math::Method::kAdam) {
+  if (op.rule.method != math::Method::kSgd) {
 #pragma omp simd
     for (int64_t i = first; i < end; ++i) {
       weights[i] = step.adam(weights[i], gradients[i], mean[i], square[i]);
@@ -131,8 +145,11 @@ HWY_NOINLINE void update(const op::Update& op, const math::UpdateStep<float> ste
 
 // A thread takes its share of every parameter. Those are the rows that it multiplied, and still has in its cache.
 void execute(const op::Update& op) {
-  const math::UpdateStep<float> step(op.rule, ++*op.clock.as<int32_t>());
-  const int64_t parts = std::min(available_threads(), math::ceil_div(op.count, 2048));
+  constexpr int64_t kLeastShare = 2048;
+  int32_t& clock = *op.clock.as<int32_t>();
+  ++clock;
+  const math::UpdateStep<float> step(op.rule, clock);
+  const int64_t parts = std::min(available_threads(), math::ceil_div(op.count, kLeastShare));
   parallel_for(parts, [&](int64_t part) {
     for (int64_t i = 0, start = 0; start < op.count; start = op.ends[i++]) {
       const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), 16);

@@ -55,10 +55,13 @@ void parallel_for(int64_t count, const Task& task) {
   if (failure) std::rethrow_exception(failure);
 }
 
+constexpr int64_t kLeastThreadCost = 8192;  // Elements. Waking a thread takes longer than streaming fewer.
+constexpr int64_t kExpCost = 8;             // An element that goes through exp() counts as this many.
+
 // Calls task(first, end) on a range a thread, or on fewer when the items, at `cost` elements each, are little work.
 template <class Task>
 void parallel_ranges(int64_t count, int64_t cost, const Task& task) {
-  const int64_t parts = std::clamp<int64_t>(std::min(count, count * cost / 8192), 1, available_threads());
+  const int64_t parts = std::clamp<int64_t>(std::min(count, count * cost / kLeastThreadCost), 1, available_threads());
   parallel_for(parts, [&](int64_t part) { task(count * part / parts, count * (part + 1) / parts); });
 }
 

@@ -29,7 +29,31 @@ __global__ void elementwise_kernel(op::Elementwise op, float constant) {
   for (int64_t i = grid_thread(); i < op.count; i += grid_threads()) {
     const float b = op.b.data != nullptr ? typed<float>(op.b)[op.b_index(i)] : constant;
     const float gradient = op.gradient.data != nullptr ? typed<float>(op.gradient)[i] : 1;
-    typed<float>(op.out)[i] = math::evaluate(op.formula, op.part, typed<float>(op.a)[op.a_index(i)], b) * gradient;
+    const float result = math::evaluate(op.formula, op.part, typed<float>(op.a)[op.a_index(i)], b);
+    typed<float>(op.out)[i] = math::chain(result, gradient);
+  }
+}
+
+template <class In>
+__global__ void rearrange_kernel(op::Rearrange op) {
+  for (int64_t i = grid_thread(); i < op.count; i += grid_threads()) {
+    typed<float>(op.out)[i] = static_cast<float>(typed<In>(op.in)[op.index(i)]);
+  }
+}
+
+// A warp a line, which it takes 32 values at a time.
+__global__ void cumsum_kernel(op::Cumsum op) {
+  const Warp warp;
+  for (int64_t line = grid_thread() / kWarp; line < op.outer * op.inner; line += grid_threads() / kWarp) {
+    const int64_t first = line / op.inner * op.length * op.inner + line % op.inner;
+    float before = 0;
+    for (int64_t start = 0; start < op.length; start += kWarp) {
+      const int64_t k = start + warp.rank();
+      const int64_t at = first + (op.direction == math::Direction::kForward ? k : op.length - 1 - k) * op.inner;
+      const float total = before + warp.running_sum(k < op.length ? typed<float>(op.in)[at] : 0);
+      if (k < op.length) typed<float>(op.out)[at] = total;
+      before = __shfl_sync(kAllLanes, total, kWarp - 1);
+    }
   }
 }
 
@@ -39,15 +63,15 @@ __global__ void __launch_bounds__(1024) reduce_kernel(op::Reduce op, int across)
   const int64_t output = static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;
   const bool active = output < op.outer * op.inner;
   const float* in = typed<float>(op.in) + output / op.inner * op.length * op.inner + output % op.inner;
-  float result = op.maximum ? -INFINITY : 0;
+  auto result = math::reduce_start<float>(op.reduction);
   for (int64_t k = threadIdx.x / across; active && k < op.length; k += blockDim.x / across) {
-    result = math::reduce_step(op.maximum, result, in[k * op.inner]);
+    result = math::reduce_step(op.reduction, result, in[k * op.inner]);
   }
   for (int half = blockDim.x / 2; half >= across; half /= 2) {
     const int thread = threadIdx.x;
     if (thread >= half && thread < 2 * half) shared[thread] = result;
     __syncthreads();
-    if (thread < half) result = math::reduce_step(op.maximum, result, shared[thread + half]);
+    if (thread < half) result = math::reduce_step(op.reduction, result, shared[thread + half]);
   }
   if (active && static_cast<int>(threadIdx.x) < across) typed<float>(op.out)[output] = result;
 }
@@ -121,6 +145,15 @@ void execute(const op::Copy& op, const Context& context) {
 
 void execute(const op::Elementwise& op, const Context& context) {
   launch(elementwise_kernel, blocks_for(op.count, context), kThreads, 0, context, op, static_cast<float>(op.constant));
+}
+
+void execute(const op::Rearrange& op, const Context& context) {
+  const auto kernel = op.in.type == DType::kI32 ? rearrange_kernel<int32_t> : rearrange_kernel<float>;
+  launch(kernel, blocks_for(op.count, context), kThreads, 0, context, op);
+}
+
+void execute(const op::Cumsum& op, const Context& context) {
+  launch(cumsum_kernel, blocks_for(op.outer * op.inner * kWarp, context), kThreads, 0, context, op);
 }
 
 void execute(const op::Reduce& op, const Context& context) {

@@ -30,11 +30,14 @@ void watch(Buffer values, int64_t count, float* alarm, const Context& context);
 void execute(const op::Fill& op, const Context& context);
 void execute(const op::Copy& op, const Context& context);
 void execute(const op::Elementwise& op, const Context& context);
+void execute(const op::Rearrange& op, const Context& context);
 void execute(const op::Reduce& op, const Context& context);
+void execute(const op::Cumsum& op, const Context& context);
 void execute(const op::Drop& op, const Context& context);
 void execute(const op::EpilogueGrad& op, const Context& context);
 void execute(const op::RowDots& op, const Context& context);
 void execute(const op::RowDotsGrad& op, const Context& context);
+void execute(const op::Clip& op, const Context& context);
 void execute(const op::Update& op, const Context& context);
 // Takes a float32 product that is too thin for a library's tiles, and says whether it did.
 bool multiply_thin(const op::Matmul& op, const Context& context);
@@ -58,7 +61,10 @@ void execute(const op::BatchNorm& op, const Context& context);
 void execute(const op::BatchNormGrad& op, const Context& context);
 
 void execute(const op::LayerNorm& op, const Context& context);
+void execute(const op::LayerNormGrad& op, const Context& context);
 void execute(const op::Activate& op, const Context& context);
+void execute(const op::ActivateGrad& op, const Context& context);
 void execute(const op::SelfAttention& op, const Context& context);
+void execute(const op::SelfAttentionGrad& op, const Context& context);
 
 }  // namespace milgrad::cuda

@@ -48,11 +48,21 @@ struct Warp {
     for (int step = kWarp / 2; step > 0; step /= 2) value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, step));
     return value;
   }
+  // The sum over this lane and those before it.
+  template <class T>
+  __device__ T running_sum(T value) const {
+    for (int step = 1; step < kWarp; step *= 2) {
+      const T earlier = __shfl_sync(kAllLanes, value, (rank() - step) & (kWarp - 1));
+      if (rank() >= step) value += earlier;
+    }
+    return value;
+  }
 };
 
 // The same for a whole block, through kWarp floats of shared memory.
 struct Block {
   static constexpr int kSize = kThreads;
+  static constexpr size_t kSharedBytes = kWarp * sizeof(float);
   __device__ int rank() const { return threadIdx.x; }
   __device__ float sum(float value) const { return Warp().sum(across_warps(Warp().sum(value), 0)); }
   __device__ float max(float value) const { return Warp().max(across_warps(Warp().max(value), -INFINITY)); }

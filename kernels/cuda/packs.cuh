@@ -82,6 +82,9 @@ struct Pack {
     for (int i = 0; i < N; ++i) sum += at[i] * other.at[i];
     return sum;
   }
+  __device__ void add_scaled(float factor, const Pack& other) {
+    for (int i = 0; i < N; ++i) at[i] += factor * other.at[i];
+  }
   __device__ float& operator[](int i) { return at[i]; }
   __device__ float operator[](int i) const { return at[i]; }
 };

@@ -19,11 +19,7 @@ struct Selection {
 __device__ void choose_bin(Selection& shared, int wanted) {
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, bin = kBins - 1 - 2 * threadIdx.x;
   const int upper = shared.bins[bin], lower = shared.bins[bin - 1];
-  int through = upper + lower;
-  for (int step = 1; step < kWarp; step *= 2) {
-    const int other = __shfl_sync(kAllLanes, through, (lane - step) & (kWarp - 1));
-    through += lane >= step ? other : 0;
-  }
+  const int through = Warp().running_sum(upper + lower);
   if (lane == kWarp - 1) shared.warp_totals[warp] = through;
   __syncthreads();
   int before = lane < warp ? shared.warp_totals[lane] : 0;

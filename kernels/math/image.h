@@ -55,7 +55,7 @@ struct Span {
 constexpr double kNormEpsilon = 1e-5;
 constexpr double kNormMomentum = 0.1;
 
-// One channel of batch normalisation.
+// One channel of batch normalisation, or one row of layer normalisation.
 template <class T>
 struct Norm {
   T mean, inverse_deviation;

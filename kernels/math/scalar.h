@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 // Every formula under math/ is compiled three ways: in float64 for the reference, into the CPU's vector loops, and into
 // CUDA kernels.
@@ -52,6 +53,16 @@ MILGRAD_FORMULA T reciprocal(T x) {
   return __fdividef(1, x);
 #else
   return 1 / x;
+#endif
+}
+
+// sin(π·x). A GPU's plain sine has a path for huge angles that needs a stack.
+template <class T>
+MILGRAD_FORMULA T sin_pi(T x) {
+#ifdef __CUDA_ARCH__
+  return sinpif(x);
+#else
+  return std::sin(std::numbers::pi_v<T> * x);
 #endif
 }
 

@@ -11,6 +11,30 @@ namespace milgrad::reference {
 
 template <class T>
 struct Bookkeeping {
+  static void execute(const op::Rearrange& op) {
+    constexpr int kLast = math::Broadcast::kRank - 1;
+    const int64_t length = op.index.extent[kLast], stride = op.index.stride[kLast];
+    for (int64_t first = 0; first < op.count; first += length) {
+      const Buffer line = op.in + op.index(first);
+      for (int64_t j = 0; j < length; ++j) {
+        op.out.as<T>()[first + j] =
+            line.type == DType::kI32 ? line.as<int32_t>()[j * stride] : line.as<T>()[j * stride];
+      }
+    }
+  }
+
+  static void execute(const op::Cumsum& op) {
+    for (int64_t line = 0; line < op.outer * op.inner; ++line) {
+      const int64_t first = line / op.inner * op.length * op.inner + line % op.inner;
+      double total = 0;
+      for (int64_t k = 0; k < op.length; ++k) {
+        const int64_t at = first + (op.direction == math::Direction::kForward ? k : op.length - 1 - k) * op.inner;
+        total += op.in.as<T>()[at];
+        op.out.as<T>()[at] = total;
+      }
+    }
+  }
+
   static void execute(const op::Gather& op) {
     for (int64_t i = 0; i < op.count; ++i) {
       const int64_t row = op.indices.as<int32_t>()[i];

@@ -22,17 +22,17 @@ void Loops::execute(const op::Copy& op) {
 void Loops::execute(const op::Elementwise& op) {
   for (int64_t i = 0; i < op.count; ++i) {
     const double b = op.b ? at(op.b, op.b_index(i)) : op.constant;
-    at(op.out, i) =
-        math::evaluate(op.formula, op.part, at(op.a, op.a_index(i)), b) * (op.gradient ? at(op.gradient, i) : 1);
+    const double result = math::evaluate(op.formula, op.part, at(op.a, op.a_index(i)), b);
+    at(op.out, i) = op.gradient ? math::chain(result, at(op.gradient, i)) : result;
   }
 }
 
 void Loops::execute(const op::Reduce& op) {
   for (int64_t i = 0; i < op.outer; ++i) {
     for (int64_t j = 0; j < op.inner; ++j) {
-      double result = op.maximum ? -INFINITY : 0;
+      auto result = math::reduce_start<double>(op.reduction);
       for (int64_t k = 0; k < op.length; ++k) {
-        result = math::reduce_step(op.maximum, result, at(op.in, (i * op.length + k) * op.inner + j));
+        result = math::reduce_step(op.reduction, result, at(op.in, (i * op.length + k) * op.inner + j));
       }
       at(op.out, i * op.inner + j) = result;
     }
@@ -65,11 +65,20 @@ void Loops::execute(const op::EpilogueGrad& op) {
   }
 }
 
+void Loops::execute(const op::Clip& op) {
+  double squares = 0;
+  for (int64_t i = 0; i < op.count; ++i) squares += at(op.gradients, i) * at(op.gradients, i);
+  for (int64_t i = 0; i < op.count; ++i) at(op.gradients, i) *= math::clip_factor(squares, op.limit);
+}
+
 void Loops::execute(const op::Update& op) {
-  const math::UpdateStep<double> step(op.rule, ++*op.clock.as<int32_t>());
+  int32_t& clock = *op.clock.as<int32_t>();
+  ++clock;
+  const math::UpdateStep<double> step(op.rule, clock);
   for (int64_t i = 0; i < op.count; ++i) {
-    double &weight = at(op.weights, i), at_rest = 0;
-    weight = op.rule.method == math::Method::kAdam
+    double& weight = at(op.weights, i);
+    double at_rest = 0;
+    weight = op.rule.method != math::Method::kSgd
                  ? step.adam(weight, at(op.gradients, i), at(op.first_moment, i), at(op.second_moment, i))
                  : step.sgd(weight, at(op.gradients, i), op.first_moment ? at(op.first_moment, i) : at_rest);
     at(op.gradients, i) = 0;

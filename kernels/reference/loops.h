@@ -15,6 +15,7 @@ struct Loops : Bookkeeping<double> {
   static void execute(const op::Matmul& op);
   static void execute(const op::Drop& op);
   static void execute(const op::EpilogueGrad& op);
+  static void execute(const op::Clip& op);
   static void execute(const op::Update& op);
 
   static void execute(const op::GatedAttention& op);
@@ -33,8 +34,11 @@ struct Loops : Bookkeeping<double> {
   static void execute(const op::BatchNormGrad& op);
 
   static void execute(const op::LayerNorm& op);
+  static void execute(const op::LayerNormGrad& op);
   static void execute(const op::Activate& op);
+  static void execute(const op::ActivateGrad& op);
   static void execute(const op::SelfAttention& op);
+  static void execute(const op::SelfAttentionGrad& op);
 
  private:
   static double& at(Buffer buffer, int64_t index) { return buffer.as<double>()[index]; }

@@ -1,5 +1,7 @@
 #include "milgrad/models/encoders/vit.h"
 
+#include <utility>
+
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/encoders/interpolation.h"
 #include "milgrad/models/stored.h"
@@ -145,12 +147,17 @@ Tensor Vit::forward(const Tensor& rgb) const {
   const auto class_tokens = [&](const Tensor& x) { return reshape(some_tokens(x, 0, 1), {tiles, width}); };
   Tensor stream = reshape(embed(rgb), {tiles * tokens, width}), update;
   const auto add_and_normalise = [&](const Norm& norm) {
-    return layer_norm(stream, update, norm.gain, norm.bias, settings_.epsilon);
+    const NormalisedSum result =
+        add_and_layer_norm(std::exchange(stream, {}), update, norm.gain, norm.bias, settings_.epsilon);
+    stream = result.sum;
+    return result.normalised;
   };
   for (const Block& block : blocks_) {
     Tensor mixed = self_attention(block.qkv(add_and_normalise(block.attention_norm)), tiles, settings_.heads);
-    if (&block == &blocks_.back() && !settings_.patch_mean)
-      mixed = class_tokens(mixed), stream = class_tokens(stream);  // No other is read again.
+    if (&block == &blocks_.back() && !settings_.patch_mean) {  // No other token is read again.
+      mixed = class_tokens(mixed);
+      stream = class_tokens(stream);
+    }
     update = block.project(mixed);
     const bool gated = block.expand.weight.dim(0) > block.contract.weight.dim(1);
     update = block.contract(

@@ -1,6 +1,7 @@
 #include "emulated_backend.h"
 #include "emulator.h"
 #include "milgrad/bench/ladders/ladder.h"
+#include "milgrad/engine/replay.h"
 #include "milgrad/tests/support/gpu_checks.h"
 
 namespace milgrad {
@@ -26,6 +27,42 @@ TEST(Emulated, TopKTakesManyRowsAndTies) {
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {
   expect_replay_equals_eager(emulated(Precision::kBfloat16), ClamRecipe::kClamMixed, 2);
+}
+
+// The step is recorded at its second visit. The gradient's norm is 5, so clipping leaves 0.6 of a's 3.
+TEST(Emulated, AReplayedStepFollowsTheScheduleAndClips) {
+  const Device device = emulated(Precision::kFloat32);
+  Parameters parameters(device, 0);
+  const Tensor a = parameters.add("a", {1}, Init::constant(0)), b = parameters.add("b", {1}, Init::constant(0));
+  UpdateRule rule = sgd(4);
+  rule.warmup_steps = 2;
+  rule.cosine_steps = 5;
+  rule.clip_norm = 1;
+  const Optimizer optimizer(parameters, rule);
+  Replayer replayer(device);
+  int calls = 0;
+  for (const double rate : {2, 4, 4, 3, 1, 0}) {
+    const double before = a.item();
+    replayer.run(0, [&] {
+      ++calls;
+      backward(3 * a + 4 * b);
+      optimizer.step();
+    });
+    EXPECT_NEAR(before - a.item(), 0.6 * rate, 1e-5);
+  }
+  EXPECT_EQ(calls, 2);
+}
+
+// The emulator refuses an upload while it records.
+TEST(Emulated, SegmentsOfOneBagCanBeMadeInAReplayedStep) {
+  const Device device = emulated(Precision::kFloat32);
+  const Tensor values = Tensor::full(device, {3, 1}, 0), pooled = Tensor::full(device, {1, 1}, 0);
+  Replayer replayer(device);
+  for (const double value : {1, 2, 3}) {
+    values.fill(value);
+    replayer.run(0, [&] { pooled.copy_from(mean_pool_bags(values, Segments(device, std::vector<int64_t>{3}))); });
+    EXPECT_EQ(pooled.item(), value);
+  }
 }
 
 TEST(Emulated, EveryRungOfTheLaddersMatchesTheReference) {

@@ -1,8 +1,8 @@
 #include <rapidcheck.h>
 
-#include "milgrad/engine/fused_ops.h"
 #include "milgrad/engine/optimizer.h"
 #include "milgrad/engine/profiler.h"
+#include "milgrad/engine/transformer_ops.h"
 #include "milgrad/tests/support/devices.h"
 #include "milgrad/tests/support/files.h"
 
@@ -74,6 +74,41 @@ TEST(Autograd, MisuseIsNamed) {
   EXPECT_FAILS(x + random_tensor(Device::cpu(), {3}, 1), "different devices");
   EXPECT_FAILS(cross_entropy(x, random_tensor(device, {4}, 1)), "int32");
   EXPECT_FAILS(Tensor::empty(device, {0, 3}, DType::kF64), "shape");
+}
+
+TEST(Autograd, ViewsAndClonesPassGradientsOn) {
+  Parameters parameters(Device::reference(), 1);
+  const Tensor w = parameters.add("w", {2, 2}, Init::constant(1));
+  const auto gradient = [&] {
+    backward(sum(w.view(1, {2})) + 10 * sum(w.clone()) + 100 * sum(w.view({4})) + sum(detach(w)));
+    return w.grad().values();
+  };
+  EXPECT_THAT(gradient(), testing::ElementsAre(110, 111, 111, 110));
+  const Optimizer optimizer(parameters, sgd(1));
+  EXPECT_THAT(gradient(), testing::ElementsAre(110, 111, 111, 110));
+}
+
+TEST(Autograd, AnErrorNamesTheOpAndTheArgument) {
+  const Device device = Device::reference();
+  const Tensor x = random_tensor(device, {4, 3}, 1), row = random_tensor(device, {5}, 1);
+  const Tensor labels = indices_of(device, {0, 1, 2});
+  EXPECT_FAILS(exp(labels), "exp: x must be floating-point");
+  EXPECT_FAILS(x * labels, "operator*: b must be floating-point");
+  EXPECT_FAILS(minimum(x, Tensor()), "minimum: b is an empty tensor");
+  EXPECT_FAILS(less(x, row), "less: a of [4, 3] and b of [5] don't broadcast");
+  EXPECT_FAILS(where(x, x, row), "where: mask of [4, 3] and b of [5]");
+  EXPECT_FAILS(clamp(x, 1, 0), "clamp: low");
+  EXPECT_FAILS(softmax(x, 2), "softmax: x has the shape [4, 3], and no axis 2");
+  EXPECT_FAILS(expand(x, {4, 1}), "expand: x of [4, 3]");
+  EXPECT_FAILS(permute(x, {1, -1}), "permute: axes names axis 1 twice");
+  EXPECT_FAILS(argsort(x), "argsort: x has the shape [4, 3]");
+  EXPECT_FAILS(matmul(reshape(x, {2, 2, 3}), reshape(x, {1, 3, 4})), "matmul: b has the shape [1, 3, 4]");
+  EXPECT_FAILS(concat({labels, row}, 0), "concat: a part must be int32");
+  EXPECT_FAILS(cross_entropy(x, labels), "cross_entropy: labels has the shape [3], not [4]");
+  EXPECT_FAILS(layer_norm(x, row, row, 0), "layer_norm: gain has the shape [5], not [3]");
+  EXPECT_FAILS(mean_pool_bags(x, Segments(device, std::vector<int64_t>{1, 2})), "mean_pool_bags: segments has 3 rows");
+  EXPECT_FAILS(Segments(device, std::vector<int64_t>{1, 0}), "Segments: sizes has a bag of 0 rows");
+  EXPECT_FAILS(Optimizer(Parameters(device, 0), {.warmup_steps = 5, .cosine_steps = 3}), "Optimizer: cosine_steps");
 }
 
 TEST(Pool, LiveBlocksNeverOverlap) {

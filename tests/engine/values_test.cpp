@@ -109,19 +109,110 @@ TEST_F(Values, FusedOpsEqualTheirComposedForms) {
 }
 
 TEST_F(Values, TransformerOpsEqualTheirComposedForms) {
-  const GradMode off(false);
-  const Tensor x = random({9, 12}), gain = random({12}), bias = random({12}), centred = x - mean(x, 1);
-  EXPECT_LT(
-      distance(layer_norm(x, {}, gain, bias, 0.1), centred / sqrt(mean(centred * centred, 1) + 0.1) * gain + bias),
-      1e-12);
-  EXPECT_LT(
-      distance(activate(x, Nonlinearity::kSwiglu), slice(x, 1, 0, 6) * sigmoid(slice(x, 1, 0, 6)) * slice(x, 1, 6, 6)),
-      1e-12);
-  const Tensor weights =
-      exp(log_softmax(matmul(slice(x, 1, 2, 2), slice(x, 1, 6, 2), Transpose::kSecond) / std::sqrt(2), 1));
-  EXPECT_LT(distance(slice(self_attention(x, 1, 2), 1, 2, 2), matmul(weights, slice(x, 1, 10, 2))), 1e-12);
-  EXPECT_THAT(activate(of({1, 2}, {1, -2}), Nonlinearity::kGelu).values(),
-              ElementsAre(DoubleNear(0.8413447, 1e-7), DoubleNear(-0.0455003, 1e-7)));
+  const Tensor x = random({8, 12}), addend = random({8, 12}), gain = random({12}), bias = random({12});
+  const auto normalised = [&](const Tensor& rows) {
+    const Tensor centred = rows - mean(rows, 1);
+    return centred / sqrt(mean(centred * centred, 1) + 0.1) * gain + bias;
+  };
+  expect_same({x, gain, bias}, layer_norm(x, gain, bias, 0.1), normalised(x));
+  const NormalisedSum both = add_and_layer_norm(x, addend, gain, bias, 0.1);
+  expect_same({x, addend, gain, bias}, both.sum * both.normalised, (x + addend) * normalised(x + addend));
+  expect_same({x}, activate(x, Nonlinearity::kSwiglu),
+              slice(x, 1, 0, 6) * sigmoid(slice(x, 1, 0, 6)) * slice(x, 1, 6, 6));
+
+  // Two images of four tokens, with two heads of two values.
+  const auto heads = [&](int part) { return permute(reshape(slice(x, 1, 4 * part, 4), {2, 4, 2, 2}), {0, 2, 1, 3}); };
+  const Tensor weights = softmax(matmul(heads(0), heads(1), Transpose::kSecond) / std::sqrt(2), -1);
+  expect_same({x}, self_attention(x, 2, 2), permute(matmul(weights, heads(2)), {0, 2, 1, 3}));
+}
+
+// From tables of the normal distribution: Φ(1) = 0.8413447, φ(1) = 0.2419707, Φ(−2) = 0.0227501, φ(2) = 0.0539910.
+TEST_F(Values, Gelu) {
+  const Tensor x = of({1, 2}, {1, -2}).require_grad(), y = activate(x, Nonlinearity::kGelu);
+  backward(y);
+  EXPECT_THAT(y.values(), Near({0.8413447, -0.0455003}, 1e-7));
+  EXPECT_THAT(x.grad().values(), Near({1.0833155, -0.0852318}, 1e-7));
+}
+
+TEST_F(Values, AStreamIsWrittenOverOnlyIfNothingElseHoldsIt) {
+  const Tensor held = of({1, 2}, {1, 2}), addend = of({1, 2}, {10, 20}), ones = of({2}, {1, 1});
+  EXPECT_THAT(add_and_layer_norm(held, addend, ones, ones, 0).sum.values(), ElementsAre(11, 22));
+  EXPECT_THAT(add_and_layer_norm(detach(held), addend, ones, ones, 0).sum.values(), ElementsAre(11, 22));
+  EXPECT_THAT(held.values(), ElementsAre(1, 2));
+  Tensor given = held.clone();
+  const void* place = given.buffer().data;
+  EXPECT_EQ(add_and_layer_norm(std::move(given), addend, ones, ones, 0).sum.buffer().data, place);
+}
+
+TEST_F(Values, SoftmaxAndItsRelativesTakeExtremeInputs) {
+  const Tensor x = of({2, 2}, {1000, 1000 + std::log(3), -INFINITY, -1000});
+  EXPECT_THAT(softmax(x, 1).values(), Near({0.25, 0.75, 0, 1}));
+  EXPECT_THAT(logsumexp(x, 1).values(), Near({1000 + std::log(4), -1000}));
+  EXPECT_EQ(logsumexp(of({2}, {-INFINITY, -INFINITY}), 0).item(), -INFINITY);
+  EXPECT_THAT(softplus(of({4}, {0, std::log(3), 1000, -1000})).values(), Near({std::log(2), std::log(4), 1000, 0}));
+  EXPECT_DOUBLE_EQ(softplus(of({1}, {-50})).item(), std::exp(-50));
+  EXPECT_DOUBLE_EQ(log1p(of({1}, {1e-20})).item(), 1e-20);
+  EXPECT_NEAR(log1p(of({1}, {1})).item(), 0.693147, 1e-6);
+}
+
+TEST_F(Values, MinimumAndClampKeepNan) {
+  const auto nan = testing::IsNan();
+  const Tensor x = of({4}, {-5, 1, 5, NAN});
+  EXPECT_THAT(minimum(x, of({4}, {NAN, 2, 3, 0})).values(), ElementsAre(nan, 1, 3, nan));
+  EXPECT_THAT(clamp(x, -1, 2).values(), ElementsAre(-1, 1, 2, nan));
+}
+
+TEST_F(Values, Comparisons) {
+  const Tensor x = of({4}, {1, 2, 3, NAN}).require_grad();
+  const auto check = [&](const auto& two) {
+    EXPECT_THAT(equal(x, two).values(), ElementsAre(0, 1, 0, 0));
+    EXPECT_THAT(not_equal(x, two).values(), ElementsAre(1, 0, 1, 1));
+    EXPECT_THAT(less(x, two).values(), ElementsAre(1, 0, 0, 0));
+    EXPECT_THAT(less_equal(x, two).values(), ElementsAre(1, 1, 0, 0));
+    EXPECT_THAT(greater(x, two).values(), ElementsAre(0, 0, 1, 0));
+    EXPECT_THAT(greater_equal(x, two).values(), ElementsAre(0, 1, 1, 0));
+  };
+  check(2.0);
+  check(of({1}, {2}));
+  EXPECT_FALSE(less(x, x).requires_grad());
+  const Tensor labels = indices_of(device, {4, 7, 4});
+  EXPECT_THAT(equal(reshape(labels, {3, 1}), labels).values(), ElementsAre(1, 0, 1, 0, 1, 0, 1, 0, 1));
+}
+
+TEST_F(Values, WhereKeepsTheOtherSideOutOfValuesAndGradients) {
+  for (const Device& each : {Device::reference(), Device::cpu()}) {
+    device = each;
+    const Tensor x = of({3}, {4, 0, -1}).require_grad(), y = where(greater(x, 0), sqrt(x), 3 * x);
+    backward(y);
+    EXPECT_THAT(y.values(), ElementsAre(2, 0, -3));
+    EXPECT_THAT(x.grad().values(), ElementsAre(0.25, 3, 3));
+    EXPECT_THAT(where(less(x, 0), x, -INFINITY).values(), ElementsAre(-INFINITY, -INFINITY, -1));
+    EXPECT_THAT(where(less(x, 0), 9, x).values(), ElementsAre(4, 0, 9));
+  }
+}
+
+TEST_F(Values, CumsumExpandAndPermute) {
+  const Tensor x = of({2, 3}, {1, 2, 3, 4, 5, 6});
+  EXPECT_THAT(cumsum(x, 0).values(), ElementsAre(1, 2, 3, 5, 7, 9));
+  EXPECT_THAT(cumsum(x, -1, Direction::kReverse).values(), ElementsAre(6, 5, 3, 15, 11, 6));
+  EXPECT_THAT(expand(of({2, 1}, {1, 2}), {2, 2, 2}).values(), ElementsAre(1, 1, 2, 2, 1, 1, 2, 2));
+  const Tensor turned = permute(reshape(x, {1, 2, 3}), {2, 0, 1});
+  EXPECT_THAT(turned.shape(), ElementsAre(3, 1, 2));
+  EXPECT_THAT(turned.values(), ElementsAre(1, 4, 2, 5, 3, 6));
+}
+
+TEST_F(Values, BatchedMatmul) {
+  const Tensor a = of({2, 1, 2}, {1, 2, 3, 4}), b = of({2, 1, 2}, {5, 6, 7, 8});
+  EXPECT_THAT(matmul(a, b, Transpose::kSecond).values(), ElementsAre(17, 53));
+  EXPECT_THAT(matmul(a, b, Transpose::kFirst).values(), ElementsAre(5, 6, 10, 12, 21, 24, 28, 32));
+}
+
+TEST_F(Values, ArgsortKeepsTiesInOrder) {
+  const Tensor x = of({5}, {3, 1, 3, -2, 1});
+  EXPECT_THAT(argsort(x).values(), ElementsAre(3, 1, 4, 0, 2));
+  EXPECT_THAT(argsort(x, Order::kDescending).values(), ElementsAre(0, 2, 1, 4, 3));
+  EXPECT_THAT(gather(x, argsort(x)).values(), ElementsAre(-2, 1, 1, 3, 3));
+  EXPECT_THAT(argsort(indices_of(device, {9, 2, 5})).values(), ElementsAre(1, 2, 0));
 }
 
 TEST_F(Values, BatchNormStoresTheUnbiasedVariance) {
@@ -160,6 +251,46 @@ TEST_F(Values, AdamAndSgd) {
   // Gradients with decay: 2.5, then 2.25. Moments: 0.45 / 0.19 and 0.01130625 / 0.001999.
   EXPECT_NEAR(two_steps(adam(0.1, 0.5)), 0.9 - 0.1 * (0.45 / 0.19) / std::sqrt(0.01130625 / 0.001999), 1e-8);
   EXPECT_NEAR(two_steps(sgd(0.1, 0.5, 0.9)), 0.75 - 0.1 * (0.9 * 2.5 + 1.875), 1e-12);
+  // AdamW goes to 1 − 0.05 − 0.1. Gradients: 2, then 1.7. Moments: 0.35 / 0.19 and 0.006886 / 0.001999.
+  EXPECT_NEAR(two_steps(adamw(0.1, 0.5)), 0.85 * 0.95 - 0.1 * (0.35 / 0.19) / std::sqrt(0.006886 / 0.001999), 1e-8);
+}
+
+// With a gradient of 1, plain SGD moves a weight by the step's rate.
+TEST_F(Values, TheRateWarmsUpAndThenFallsAlongACosine) {
+  const auto rates = [&](int64_t warmup_steps, int64_t cosine_steps) {
+    Parameters parameters(device, 0);
+    const Tensor w = parameters.add("w", {1}, Init::constant(0));
+    UpdateRule rule = sgd(4);
+    rule.warmup_steps = warmup_steps;
+    rule.cosine_steps = cosine_steps;
+    const Optimizer optimizer(parameters, rule);
+    std::vector<double> moves(7);
+    for (double& move : moves) {
+      const double before = w.item();
+      backward(sum(w));
+      optimizer.step();
+      move = before - w.item();
+    }
+    return moves;
+  };
+  EXPECT_THAT(rates(4, 0), Near({1, 2, 3, 4, 4, 4, 4}));
+  EXPECT_THAT(rates(0, 3), Near({4, 3, 1, 0, 0, 0, 0}));
+  EXPECT_THAT(rates(2, 5), Near({2, 4, 4, 3, 1, 0, 0}));
+}
+
+TEST_F(Values, ClippingUsesTheNormOfAllParameters) {
+  const auto stepped = [&](double clip_norm) {
+    Parameters parameters(device, 0);
+    const Tensor a = parameters.add("a", {1}, Init::constant(0)), b = parameters.add("b", {1}, Init::constant(0));
+    UpdateRule rule = sgd(1);
+    rule.clip_norm = clip_norm;
+    const Optimizer optimizer(parameters, rule);
+    backward(3 * a - 4 * b);
+    optimizer.step();
+    return std::vector{a.item(), b.item()};
+  };
+  EXPECT_THAT(stepped(2), Near({-1.2, 1.6}));
+  EXPECT_THAT(stepped(6), Near({-3, 4}));
 }
 
 TEST_F(Values, DropoutKeepsItsShareIndependentlyAndChangesWithTheClock) {

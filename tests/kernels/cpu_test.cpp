@@ -1,6 +1,6 @@
 #include <rapidcheck.h>
 
-#include "milgrad/engine/fused_ops.h"
+#include "milgrad/engine/transformer_ops.h"
 #include "milgrad/tests/support/devices.h"
 
 namespace milgrad {
@@ -63,6 +63,11 @@ TEST(Cpu, ProductsDeeperThanOneBlockMatchTheReference) {
     expect_agreement(conv_case({1, 5, 5, 160}, 32, 3, 2), device);
     expect_agreement(conv_case({3, 38, 37, 16}, 16, 3, 1), device);
   }
+}
+
+TEST(Cpu, AttentionOverSeveralBlocksOfQueriesMatchesTheReference) {
+  const OpCase attention{"self_attention", {{{203, 3 * 2 * 40}}}, [](Inputs x) { return self_attention(x[0], 1, 2); }};
+  for (const Device& device : cpu_devices()) expect_agreement(attention, device);
 }
 
 // Float32 leaves out the columns that are zero in a whole tile of rows. Here that is from none of them to all.
