@@ -27,7 +27,7 @@ class TopK : public Head {
     return {.logits = concat(logits, 0), .hidden = tiles};
   }
 
-  TileMaps maps(const HeadOutput& output) const override { return {.probability = exp(log_softmax(output.hidden, 1))}; }
+  TileMaps maps(const HeadOutput& output) const override { return {.probability = softmax(output.hidden, 1)}; }
 
  private:
   HeadConfig config_;

@@ -16,6 +16,15 @@ std::vector<BagStep> one_by_one(const std::vector<int>& bags) {
   return steps;
 }
 
+UpdateRule scheduled_rule(const FitOptions& options, int64_t steps_an_epoch) {
+  const int64_t steps = steps_an_epoch * options.epochs;
+  UpdateRule rule = options.rule;
+  if (options.warmup_share > 0)
+    rule.warmup_steps = static_cast<int64_t>(options.warmup_share * static_cast<double>(steps));
+  if (options.cosine) rule.cosine_steps = steps;
+  return rule;
+}
+
 // Losses and logits gather on the device, and are read once an epoch.
 class EpochRunner {
  public:
@@ -87,7 +96,9 @@ class EpochRunner {
 History fit(const Parameters& parameters, const BagObjective& objective, BagStore& bags,
             const std::vector<int>& validation, const FitOptions& options, int phase) {
   Random random = Random(options.seed).fork(phase);
-  EpochRunner runner(parameters, objective, bags, options.rule, random.bits());
+  const uint64_t noise_seed = random.bits();
+  std::vector<BagStep> steps = objective.plan(0, random);
+  EpochRunner runner(parameters, objective, bags, scheduled_rule(options, std::ssize(steps)), noise_seed);
   std::optional<Batch> held_out;
   if (!validation.empty()) held_out = BatchMaker(bags)(validation, {});
 
@@ -96,7 +107,8 @@ History fit(const Parameters& parameters, const BagObjective& objective, BagStor
   EpochRecord best{.validation_loss = INFINITY};
   for (int epoch = 1; epoch <= options.epochs && epoch <= best.epoch + options.patience; ++epoch) {
     EpochRecord record{.phase = phase, .epoch = epoch, .validation_loss = NAN};
-    record.training_loss = runner.train(objective.plan(epoch - 1, random));
+    if (epoch > 1) steps = objective.plan(epoch - 1, random);
+    record.training_loss = runner.train(steps);
     if (held_out) record.validation_loss = runner.validate(*held_out);
     require(std::isfinite(record.training_loss) && (!held_out || std::isfinite(record.validation_loss)),
             "the loss stopped being finite in epoch {}: try a lower learning rate", epoch);

@@ -32,6 +32,9 @@ struct FitOptions {
   int patience = 20;
   uint64_t seed = 1;
   std::function<void(const EpochRecord&)> on_epoch;  // It may throw to stop the run.
+  // The rule's schedule, for a caller who doesn't know how many steps there will be.
+  double warmup_share = 0;
+  bool cosine = false;
 };
 
 // Trains until the validation score has not improved for `patience` epochs, and leaves the best weights

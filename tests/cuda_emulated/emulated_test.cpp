@@ -26,7 +26,7 @@ TEST(Emulated, TopKTakesManyRowsAndTies) {
 }
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {
-  expect_replay_equals_eager(emulated(Precision::kBfloat16), ClamRecipe::kClamMixed, 2);
+  expect_replay_equals_eager(emulated(Precision::kBfloat16), "clam-mixed", 2);
 }
 
 // The step is recorded at its second visit. The gradient's norm is 5, so clipping leaves 0.6 of a's 3.

@@ -59,8 +59,7 @@ TEST_F(Gpu, EveryModelMatchesTheReference) {
 TEST_F(Gpu, TopKTakesManyRowsAndTies) { expect_top_k_agrees(gpu(kFloat32), 200'000); }
 
 TEST_F(Gpu, ReplayedStepsEqualEagerOnes) {
-  for (const ClamRecipe recipe :
-       {ClamRecipe::kClamSb, ClamRecipe::kClamMb, ClamRecipe::kClamMixed, ClamRecipe::kMsClam}) {
+  for (const char* recipe : {"clam-sb", "clam-mb", "clam-mixed", "ms-clam"}) {
     expect_replay_equals_eager(gpu(kBfloat16), recipe, 10);
   }
 }

@@ -60,6 +60,24 @@ TEST(Recipes, TheirOwnValidationScoreChoosesTheEpoch) {
   EXPECT_NE(kept.values(), logits_by_epoch.at(3));
 }
 
+TEST(Recipes, AScheduleInSharesIsOneOverAllOfTheSteps) {
+  BagStore bags = numbered_bags(5);
+  const auto weights = [&](const Recipe& recipe) {
+    const Network network = small_network(bags.device(), recipe);
+    train_classes(recipe, network, bags, range(0, 5), {});
+    return network.parameters().all()[0].tensor.floats();
+  };
+  const Recipe plain = small_recipe("abmil", 4);
+  Recipe in_shares = plain;
+  in_shares.fit.warmup_share = 0.25;
+  in_shares.fit.cosine = true;
+  Recipe in_steps = plain;
+  in_steps.fit.rule.warmup_steps = 5;
+  in_steps.fit.rule.cosine_steps = 20;
+  EXPECT_EQ(weights(in_shares), weights(in_steps));
+  EXPECT_NE(weights(in_shares), weights(plain));
+}
+
 TEST(Recipes, ALossThatIsNotOneFiniteValueStopsTheRun) {
   BagStore bags = numbered_bags(2);
   Recipe recipe = small_recipe("abmil");
