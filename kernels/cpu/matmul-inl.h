@@ -1,23 +1,69 @@
-// The one matrix kernel. It serves dense layers, convolutions and Winograd, in both number formats.
+// The CPU's one matrix kernel. It serves dense layers, convolutions and Winograd, in float32 and in int16.
+//
+// The file goes from the inside out, in the terms of pack-inl.h:
+//   multiply_tile    kTileRows rows by one panel of columns, with every sum in a register
+//   multiply_block   many such tiles, in an order that keeps the panels in cache
+//   multiply_rows    packs some rows, and multiplies them by each block of the depth
+//   product          packs the right operand, and shares the rows among the threads
+//   multiply         the op
 namespace milgrad::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kCacheLineFloats = 16;
+
+// Both ask for a cache line to be brought into the second-level cache.
+HWY_INLINE void prefetch_to_read(const float* address) { __builtin_prefetch(address, /*rw=*/0, /*locality=*/2); }
+HWY_INLINE void prefetch_to_write(const float* address) { __builtin_prefetch(address, /*rw=*/1, /*locality=*/2); }
+
+// A word is "live" in a tile of rows unless it is zero in all of them.
+struct LiveWords {
+  const int32_t* list;  // Their number, and then their indices.
+
+  const int32_t* begin() const { return list + 1; }
+  const int32_t* end() const { return list + 1 + list[0]; }
+};
 
 // The left operand as the kernel reads it: rows in strips of kStripWidth.
 struct Left {
   const float* words;
   const float* scales;
-  int64_t row_stride, word_stride, strip_stride, scale_strip_stride;
-  // Optional, for each tile of rows: how many of its words are not zero in every row, and then which.
-  const int32_t* live = nullptr;
+  int64_t row_stride;
+  int64_t word_stride;
+  int64_t strip_stride;
+  int64_t scale_strip_stride;
+  const int32_t* live = nullptr;  // Optional: a list of LiveWords for each tile of rows.
   int64_t live_stride = 0;
   Source next{};  // Optional: the stored rows that this thread will take after these.
 
+  // Rows that lie one after another.
   static Left rows(const float* words, int64_t stride, const float* scales) {
-    return {words, scales, stride, 1, kStripWidth * stride, kStripWidth};
+    return {.words = words,
+            .scales = scales,
+            .row_stride = stride,
+            .word_stride = 1,
+            .strip_stride = kStripWidth * stride,
+            .scale_strip_stride = kStripWidth};
   }
-  static Left strips(const Panels& p) { return {p.word(0), p.scale(0), 1, kStripWidth, p.stride, p.stride}; }
+
+  // Rows that were packed side by side.
+  static Left strips(const Panels& packed) {
+    return {.words = packed.word(0),
+            .scales = packed.scale(0),
+            .row_stride = 1,
+            .word_stride = kStripWidth,
+            .strip_stride = packed.stride,
+            .scale_strip_stride = packed.stride};
+  }
+
+  const float* words_of(int64_t row) const {
+    return words + row / kStripWidth * strip_stride + row % kStripWidth * row_stride;
+  }
+  const float* scale_of(int64_t row) const {
+    return scales + row / kStripWidth * scale_strip_stride + row % kStripWidth;
+  }
+  LiveWords live_words_of(int64_t row) const { return {live + row / kTileRows * live_stride}; }
 };
 
-// out = relu(product + addend + bias). The addend has the stride of `out`, and may be it.
+// What becomes of the sums: out = relu(product + addend + bias). The addend has the stride of `out`, and may be `out`.
 struct Epilogue {
   float* out;
   int64_t stride;
@@ -25,133 +71,178 @@ struct Epilogue {
   const float* bias = nullptr;
   bool relu = false;
 
+  // For the part of the output that starts at this row and column.
   Epilogue from(int64_t row, int64_t column) const {
     const int64_t offset = row * stride + column;
-    return {out + offset, stride, addend != nullptr ? addend + offset : nullptr,
-            bias != nullptr ? bias + column : nullptr, relu};
+    return {.out = out + offset,
+            .stride = stride,
+            .addend = addend != nullptr ? addend + offset : nullptr,
+            .bias = bias != nullptr ? bias + column : nullptr,
+            .relu = relu};
   }
-  // For one of several blocks of the depth.
-  Epilogue part(bool first, bool last) const {
-    return {out, stride, first ? addend : out, last ? bias : nullptr, last && relu};
+
+  // For one of several blocks of the depth. Each adds to the one before, and the last applies the bias and the ReLU.
+  Epilogue for_block(int64_t block, int64_t blocks) const {
+    const bool first = block == 0;
+    const bool last = block + 1 == blocks;
+    return {.out = out,
+            .stride = stride,
+            .addend = first ? addend : out,
+            .bias = last ? bias : nullptr,
+            .relu = last && relu};
   }
 };
 
+// A loop from 0 to `count` that is unrolled in full, so that the arrays that it indexes can live in registers.
 #define MILGRAD_EACH(index, count) _Pragma("GCC unroll 8") for (int64_t index = 0; index < (count); ++index)  // NOLINT
 
+// Takes one row of a tile's sums through the epilogue, and stores its first `columns` values at `offset`.
 template <class Format>
 HWY_INLINE void finish_row(const Floats (&sums)[kTileVectors], const float* row_scale, const float* column_scales,
-                           const Epilogue& e, int64_t offset, int64_t columns) {
-  Floats v[kTileVectors];
+                           const Epilogue& epilogue, int64_t offset, int64_t columns) {
+  Floats values[kTileVectors];
   MILGRAD_EACH(j, kTileVectors) {
-    v[j] = e.bias != nullptr ? load(e.bias + j * kLanes, columns - j * kLanes) : splat(0);
+    const Floats bias = epilogue.bias != nullptr ? load(epilogue.bias + j * kLanes, columns - j * kLanes) : splat(0);
     if constexpr (Format::kScaled) {
       const Floats scale = hn::Mul(splat(*row_scale), load(column_scales + j * kLanes));
-      v[j] = hn::MulAdd(hn::ConvertTo(kFloats, hn::BitCast(kInts, sums[j])), scale, v[j]);
+      const Ints integer_sums = hn::BitCast(kInts, sums[j]);
+      values[j] = hn::MulAdd(hn::ConvertTo(kFloats, integer_sums), scale, bias);
     } else {
-      v[j] = hn::Add(sums[j], v[j]);
+      values[j] = hn::Add(sums[j], bias);
     }
   }
-  if (e.addend != nullptr) {
-    MILGRAD_EACH(j, kTileVectors) v[j] = hn::Add(v[j], load(e.addend + offset + j * kLanes, columns - j * kLanes));
+  if (epilogue.addend != nullptr) {
+    MILGRAD_EACH(j, kTileVectors) {
+      values[j] = hn::Add(values[j], load(epilogue.addend + offset + j * kLanes, columns - j * kLanes));
+    }
   }
-  if (e.relu) MILGRAD_EACH(j, kTileVectors) v[j] = relu(v[j]);
-  MILGRAD_EACH(j, kTileVectors) store(v[j], e.out + offset + j * kLanes, columns - j * kLanes);
+  if (epilogue.relu) {
+    MILGRAD_EACH(j, kTileVectors) values[j] = relu(values[j]);
+  }
+  MILGRAD_EACH(j, kTileVectors) store(values[j], epilogue.out + offset + j * kLanes, columns - j * kLanes);
 }
 
-// One tile: up to kTileRows rows by one panel. Meanwhile it fetches a cache line of `upcoming` for each word.
-template <class Format, bool kSkipsZeros>
+enum class Visit { kEveryWord, kLiveWords };
+
+// One tile: up to kTileRows rows, from `row` on, by one panel. For each word of the depth it loads kTileVectors vectors
+// of the panel and one word of each row, and makes kTileRows × kTileVectors multiply-adds of them. Meanwhile it
+// fetches one cache line of `upcoming` a word.
+template <class Format, Visit kVisit>
 HWY_NOINLINE void multiply_tile(const Left& a, int64_t row, int64_t rows, const float* panel, int64_t words,
-                                int64_t columns, const float* upcoming, const Epilogue& epilogue) {
-  const Epilogue e = epilogue;  // A copy, so that stores can't be thought to change it.
+                                int64_t columns, const float* upcoming, const Epilogue& shared_epilogue) {
+  constexpr int64_t kCacheLinesARow = (kPanelWidth + kCacheLineFloats - 1) / kCacheLineFloats;
+  const Epilogue epilogue = shared_epilogue;  // The compiler knows that no store can change a local copy.
+  const float* first_row = a.words_of(row);
   const float* left[kTileRows];
-  const float* first = a.words + row / kStripWidth * a.strip_stride + row % kStripWidth * a.row_stride;
   Floats sums[kTileRows][kTileVectors];
   MILGRAD_EACH(r, kTileRows) {
-    left[r] = first + (r < rows ? r : 0) * a.row_stride;
+    // A short tile repeats its first row in place of the missing ones, and drops their sums.
+    left[r] = first_row + (r < rows ? r : 0) * a.row_stride;
     MILGRAD_EACH(j, kTileVectors) sums[r][j] = splat(0);
-    MILGRAD_EACH(line, (kPanelWidth + 15) / 16) {
-      __builtin_prefetch(e.out + r * e.stride + line * 16, 1, 2);
-      if (e.addend != nullptr) __builtin_prefetch(e.addend + r * e.stride + line * 16, 0, 2);
+    MILGRAD_EACH(line, kCacheLinesARow) {
+      prefetch_to_write(epilogue.out + r * epilogue.stride + line * kCacheLineFloats);
+      if (epilogue.addend != nullptr) prefetch_to_read(epilogue.addend + r * epilogue.stride + line * kCacheLineFloats);
     }
-  }
-  const auto add_word = [&](const float* right, int64_t at) MILGRAD_INLINED {
-    Floats b[kTileVectors];
-    MILGRAD_EACH(j, kTileVectors) b[j] = load(right + j * kLanes);
-    MILGRAD_EACH(r, kTileRows) {
-      const Floats word = splat(left[r][at]);
-      MILGRAD_EACH(j, kTileVectors) sums[r][j] = Format::multiply_add(word, b[j], sums[r][j]);
-    }
-    __builtin_prefetch(upcoming, 0, 2);
-    upcoming += 16;
-  };
-  if constexpr (kSkipsZeros) {
-    const int32_t* live = a.live + row / kTileRows * a.live_stride;
-    MILGRAD_EACH(r, kTileRows) asm("" : "+r"(left[r]));  // Or GCC works the rows' addresses out anew for each word.
-    for (const int32_t* end = live + *live; live++ != end;) add_word(panel + kPanelWidth + *live * kPanelWidth, *live);
-  } else {
-    const float* right = panel;
-    const int64_t step = a.word_stride, end = words * step;
-    int64_t at = 0;
-    do add_word(right += kPanelWidth, at);
-    while ((at += step) != end);
   }
 
-  const float* scales = a.scales + row / kStripWidth * a.scale_strip_stride + row % kStripWidth;
+  const auto add_word = [&](const float* right, int64_t left_offset) MILGRAD_INLINED {
+    Floats right_words[kTileVectors];
+    MILGRAD_EACH(j, kTileVectors) right_words[j] = load(right + j * kLanes);
+    MILGRAD_EACH(r, kTileRows) {
+      const Floats left_word = splat(left[r][left_offset]);
+      MILGRAD_EACH(j, kTileVectors) sums[r][j] = Format::multiply_add(left_word, right_words[j], sums[r][j]);
+    }
+    prefetch_to_read(upcoming);
+    upcoming += kCacheLineFloats;
+  };
+  const float* column_scales = panel;
+  const float* right = panel + kPanelWidth;
+  if constexpr (kVisit == Visit::kLiveWords) {
+    // The empty asm pins each row's address in a register. Without it, GCC works them out anew for each word.
+    MILGRAD_EACH(r, kTileRows) asm("" : "+r"(left[r]));
+    for (const int32_t word : a.live_words_of(row)) add_word(right + word * kPanelWidth, word);
+  } else {
+    const int64_t step = a.word_stride;
+    const int64_t end = words * step;
+    int64_t left_offset = 0;
+    do {  // There is at least one word.
+      add_word(right, left_offset);
+      right += kPanelWidth;
+      left_offset += step;
+    } while (left_offset != end);
+  }
+
+  const float* row_scales = a.scale_of(row);
   if (columns >= kPanelWidth) {
     MILGRAD_EACH(r, kTileRows) {
-      if (r < rows) finish_row<Format>(sums[r], scales + r, panel, e, r * e.stride, kPanelWidth);
+      if (r >= rows) continue;
+      finish_row<Format>(sums[r], row_scales + r, column_scales, epilogue, r * epilogue.stride, kPanelWidth);
     }
     return;
   }
-  Floats spilled[kTileRows][kTileVectors];  // Indexing `sums` by a variable would move it out of the registers.
-  MILGRAD_EACH(r, kTileRows) MILGRAD_EACH(j, kTileVectors) spilled[r][j] = sums[r][j];
+  // The last panel of a product may be narrow. That is rare, so its rows share one copy of the code. They are read from
+  // a copy, since indexing `sums` by a variable would move it out of the registers.
+  Floats spilled[kTileRows][kTileVectors];
+  MILGRAD_EACH(r, kTileRows) { MILGRAD_EACH(j, kTileVectors) spilled[r][j] = sums[r][j]; }
   const int64_t height = std::min(rows, kTileRows);
 #pragma GCC unroll 1
   for (int64_t r = 0; r < height; ++r) {
-    finish_row<Format>(spilled[r], scales + r, panel, e, r * e.stride, columns);
+    finish_row<Format>(spilled[r], row_scales + r, column_scales, epilogue, r * epilogue.stride, columns);
   }
 }
 
-// Rows [first_row, end_row) by the first `columns` lines of `b`. All rows pass over as many panels as stay in the
-// second-level cache, while the first of them fetch the next ones. With the last panel, they fetch the next rows.
+// Rows [first_row, end_row) by the first `columns` lines of `b`. Panels are taken in groups that fit in the
+// second-level cache, and every tile of rows makes one pass over a group.
 template <class Format>
 void multiply_block(const Left& a, int64_t first_row, int64_t end_row, const Panels& b, int64_t columns,
-                    const Epilogue& e) {
+                    const Epilogue& epilogue) {
+  constexpr int64_t kGroupFloats = 32768;                                                  // 128 KiB
+  constexpr Visit kSparseVisit = Format::kScaled ? Visit::kEveryWord : Visit::kLiveWords;  // Int16 has no such lists.
   const int64_t panels = math::ceil_div(columns, kPanelWidth);
-  const int64_t group = std::clamp<int64_t>(32768 / b.stride, 1, panels);
-  const auto multiply = a.live != nullptr ? multiply_tile<Format, !Format::kScaled> : multiply_tile<Format, false>;
-  for (int64_t first = 0; first < panels; first += group) {
-    for (int64_t row = first_row, pass = 0; row < end_row; row += kTileRows, ++pass) {
-      for (int64_t p = first; p < std::min(first + group, panels); ++p) {
-        const float* panel = b.data + p * b.stride;
-        const float* upcoming = pass * 16 < kPanelWidth ? panel + group * b.stride + pass * 16 * b.words : panel;
-        if (p + 1 == panels && a.next.data != nullptr) upcoming = a.next.from(row, 0).data;
-        multiply(a, row, end_row - row, panel, b.words, columns - p * kPanelWidth, upcoming,
-                 e.from(row - first_row, p * kPanelWidth));
+  const int64_t group = std::clamp<int64_t>(kGroupFloats / b.stride, 1, panels);
+  const auto kernel =
+      a.live != nullptr ? multiply_tile<Format, kSparseVisit> : multiply_tile<Format, Visit::kEveryWord>;
+  for (int64_t first_panel = 0; first_panel < panels; first_panel += group) {
+    const int64_t end_panel = std::min(first_panel + group, panels);
+    int64_t pass = 0;
+    for (int64_t row = first_row; row < end_row; row += kTileRows) {
+      for (int64_t index = first_panel; index < end_panel; ++index) {
+        const float* panel = b.data + index * b.stride;
+        // The first passes each fetch a part of the next group's panel, until it is all there. With the last panel
+        // they fetch the next rows. Otherwise the tile is pointed at its own panel, which costs nothing.
+        const float* upcoming = panel;
+        if (pass * kCacheLineFloats < kPanelWidth) upcoming += group * b.stride + pass * kCacheLineFloats * b.words;
+        if (index + 1 == panels && a.next.data != nullptr) upcoming = a.next.from(row, 0).data;
+        const int64_t column = index * kPanelWidth;
+        kernel(a, row, end_row - row, panel, b.words, columns - column, upcoming,
+               epilogue.from(row - first_row, column));
       }
+      ++pass;
     }
   }
 }
 
-// Float32 rows are read where they are. After a ReLU, a channel is often zero in a whole tile of neighbouring pixels.
-// Leaving it out changes no sum, unless the weights that it skips are not finite.
+// Float32 rows need no packing, so this only lists their live words. After a ReLU, a channel is often zero in a whole
+// tile of neighbouring pixels. Leaving it out changes no sum, unless the weights that it would meet are not finite.
 Left live_rows(Source a, int64_t rows, int64_t depth) {
-  Left left = Left::rows(a.data, a.stride, a.data);
-  left.live_stride = depth + kLanes + 1;
-  auto* list = reinterpret_cast<int32_t*>(scratch(Slot::kLeft, math::ceil_div(rows, kTileRows) * left.live_stride));
+  Left left = Left::rows(a.data, a.stride, /*scales=*/a.data);  // Float32 never reads its scales.
+  left.live_stride = 1 + depth + kLanes;                        // The count, the indices, and room to store a vector.
+  const int64_t tiles = math::ceil_div(rows, kTileRows);
+  auto* list = reinterpret_cast<int32_t*>(scratch(Slot::kLeft, tiles * left.live_stride));
   left.live = list;
-  for (int64_t row = 0; row < rows; row += kTileRows, list += left.live_stride) {
-    int64_t count = 0;
+  for (int64_t row = 0; row < rows; row += kTileRows) {
     const float* lines[kTileRows];
     MILGRAD_EACH(r, kTileRows) lines[r] = a.data + std::min(row + r, rows - 1) * a.stride;
+    int64_t count = 0;
     for (int64_t k = 0; k < depth; k += kLanes) {
-      Floats any = splat(0);
-      MILGRAD_EACH(r, kTileRows) any = hn::Or(any, load(lines[r] + k, depth - k));
-      const auto live = hn::Ne(hn::BitCast(kInts, any), hn::Zero(kInts));
-      hn::StoreU(picked_lanes(live) + hn::Set(kInts, k), kInts, list + 1 + count);
-      count += hn::CountTrue(kInts, live);
+      Floats any_bits = splat(0);
+      MILGRAD_EACH(r, kTileRows) any_bits = hn::Or(any_bits, load(lines[r] + k, depth - k));
+      const auto is_live = hn::Ne(hn::BitCast(kInts, any_bits), hn::Zero(kInts));
+      hn::StoreU(picked_lanes(is_live) + hn::Set(kInts, k), kInts, list + 1 + count);
+      count += hn::CountTrue(kInts, is_live);
     }
-    *list = count;
+    list[0] = count;
+    list += left.live_stride;
   }
   return left;
 }
@@ -159,142 +250,204 @@ Left live_rows(Source a, int64_t rows, int64_t depth) {
 template <class Format>
 Left pack_rows(Source a, int64_t rows, int64_t depth) {
   if constexpr (!Format::kScaled) return live_rows(a, rows, depth);
-  const int64_t stride = math::round_up(Format::words(depth), kLanes) |
-                         kLanes;  // Odd in vectors, so that rows fall in different cache sets.
+  const int64_t stride = in_odd_vectors(math::round_up(Format::words(depth), kLanes));
   float* words = scratch(Slot::kLeft, rows * (stride + 1));
-  pack_lines<Format>(a, rows, depth, words, stride, words + rows * stride, 1);
-  return Left::rows(words, stride, words + rows * stride);
+  float* scales = words + rows * stride;
+  pack_lines<Format>(a, rows, depth, words, stride, scales, /*scale_stride=*/1);
+  return Left::rows(words, stride, scales);
 }
-
-constexpr int64_t kBlockRows = 96;
 
 // Stored rows by the columns [first, end) of a packed operand, on the calling thread. `next` is fetched meanwhile.
 template <class Format>
-void multiply_rows(Source a, int64_t rows, const Packed<Format>& b, int64_t first, int64_t end, const Epilogue& e,
-                   Source next = {}) {
-  for (int64_t k = 0; k < b.blocks; ++k) {
-    Panels panels = b.block(k);
-    panels.data = panels.scale(first);
-    Left left = pack_rows<Format>(a.from(0, k * b.block_depth), rows, b.depth_of(k));
-    if (k + 1 == b.blocks) left.next = next;
-    multiply_block<Format>(left, 0, rows, panels, end - first, e.part(k == 0, k + 1 == b.blocks));
+void multiply_rows(Source a, int64_t rows, const Packed<Format>& b, int64_t first, int64_t end,
+                   const Epilogue& epilogue, Source next = {}) {
+  for (int64_t block = 0; block < b.blocks; ++block) {
+    const Panels panels = b.block(block).from(first);
+    Left left = pack_rows<Format>(a.from(0, block * b.block_depth), rows, b.depth_of(block));
+    if (block + 1 == b.blocks) left.next = next;
+    multiply_block<Format>(left, 0, rows, panels, end - first, epilogue.for_block(block, b.blocks));
   }
 }
 
-// Calls task(first row, end row, first column, end column) over a product. Columns are split only if rows are few.
-template <class Task>
-void parallel_blocks(int64_t m, int64_t n, int64_t k, const Task& task) {
-  if (m * n * k < 1 << 18) return parallel_for(1, [&](int64_t) { task(0, m, 0, n); });
-  const int64_t threads = available_threads(), panels = math::ceil_div(n, kPanelWidth);
-  const int64_t groups = std::clamp<int64_t>(threads / math::ceil_div(m, 24), 1, panels);
-  const int64_t tiles = math::ceil_div(m, kTileRows);
-  const int64_t blocks =
-      std::min(tiles, math::round_up(math::ceil_div(m, kBlockRows), math::ceil_div(threads, groups)));
-  parallel_for(blocks * groups, [&](int64_t index) {
-    const int64_t block = index / groups, group = index % groups;
-    task(tiles * block / blocks * kTileRows, std::min(m, tiles * (block + 1) / blocks * kTileRows),
-         panels * group / groups * kPanelWidth, std::min(n, panels * (group + 1) / groups * kPanelWidth));
-  });
+// The part of a product's output that one task computes.
+struct OutputBlock {
+  int64_t row, end_row;
+  int64_t column, end_column;
+
+  int64_t rows() const { return end_row - row; }
+  int64_t columns() const { return end_column - column; }
+};
+
+// The same for a left operand that was packed whole.
+template <class Format>
+void multiply_strips(const Packed<Format>& a, const Packed<Format>& b, const OutputBlock& part,
+                     const Epilogue& epilogue) {
+  for (int64_t block = 0; block < a.blocks; ++block) {
+    multiply_block<Format>(Left::strips(a.block(block)), part.row, part.end_row, b.block(block).from(part.column),
+                           part.columns(), epilogue.for_block(block, a.blocks));
+  }
 }
 
-constexpr int64_t kFewRows = 200;
+// Calls task(block) in parallel over the output of a product. The rows are split, and the columns too if there are
+// too few rows for all the threads.
+template <class Task>
+void parallel_blocks(int64_t m, int64_t n, int64_t k, const Task& task) {
+  constexpr int64_t kLeastSharedWork = 1 << 18;  // In multiply-adds.
+  constexpr int64_t kLeastRowsAThread = 24;
+  constexpr int64_t kMostRowsABlock = 96;
+  if (m * n * k < kLeastSharedWork) {
+    parallel_for(1, [&](int64_t) { task(OutputBlock{.row = 0, .end_row = m, .column = 0, .end_column = n}); });
+    return;
+  }
+  const int64_t threads = available_threads();
+  const int64_t tiles = math::ceil_div(m, kTileRows);
+  const int64_t panels = math::ceil_div(n, kPanelWidth);
+  const int64_t across = std::clamp<int64_t>(threads / math::ceil_div(m, kLeastRowsAThread), 1, panels);
+  const int64_t threads_down = math::ceil_div(threads, across);
+  const int64_t down = std::min(tiles, math::round_up(math::ceil_div(m, kMostRowsABlock), threads_down));
+  parallel_for(down * across, [&](int64_t index) {
+    const int64_t i = index / across;
+    const int64_t j = index % across;
+    task(OutputBlock{.row = tiles * i / down * kTileRows,
+                     .end_row = std::min(m, tiles * (i + 1) / down * kTileRows),
+                     .column = panels * j / across * kPanelWidth,
+                     .end_column = std::min(n, panels * (j + 1) / across * kPanelWidth)});
+  });
+}
 
 // With few rows, moving the right operand is much of the work. Each thread then takes columns, and uses every panel as
 // soon as it has packed it. `finish` gets the block that a thread has done.
 template <class Format, class Finish>
-void multiply_few_rows(Source a, Source b, int64_t m, int64_t n, int64_t depth, const Epilogue& e,
+void multiply_few_rows(Source a, Source b, int64_t m, int64_t n, int64_t depth, const Epilogue& epilogue,
                        const Finish& finish) {
-  parallel_ranges(math::ceil_div(n, kPanelWidth), kPanelWidth * depth, [&](int64_t first, int64_t end) {
+  constexpr int64_t kColumnsAtOnce = 64;
+  constexpr int64_t kDepthMajorColumnsAtOnce = 256;  // These lie side by side, and longer runs of memory read faster.
+  parallel_ranges(math::ceil_div(n, kPanelWidth), kPanelWidth * depth, [&](int64_t first_panel, int64_t end_panel) {
+    const OutputBlock part{.row = 0,
+                           .end_row = m,
+                           .column = first_panel * kPanelWidth,
+                           .end_column = std::min(n, end_panel * kPanelWidth)};
     const Left left = pack_rows<Format>(a, m, depth);
-    const int64_t last = std::min(n, end * kPanelWidth), step = b.depth_major ? 256 : 64;
-    Panels panels{nullptr, kPanelWidth, Format::words(depth)};
+    const int64_t step = b.depth_major ? kDepthMajorColumnsAtOnce : kColumnsAtOnce;
+    Panels panels{.width = kPanelWidth, .words = Format::words(depth)};
     panels.data = scratch(Slot::kRight, panels.size(step));
-    for (int64_t column = first * kPanelWidth; column < last; column += step) {
-      const int64_t columns = std::min(step, last - column);
+    for (int64_t column = part.column; column < part.end_column; column += step) {
+      const int64_t columns = std::min(step, part.end_column - column);
       pack_panels<Format>(b.from(column, 0), 0, columns, depth, panels);
-      multiply_block<Format>(left, 0, m, panels, columns, e.from(0, column));
+      multiply_block<Format>(left, 0, m, panels, columns, epilogue.from(0, column));
     }
-    finish(0, m, first * kPanelWidth, last);
+    finish(part);
   });
 }
 
+// A long depth, such as a weight gradient's, is packed a part at a time, so that the packed part stays in cache.
+inline int64_t depth_parts(int64_t depth, int64_t packed_lines) {
+  constexpr int64_t kCachedLines = 1024;  // Of kMaxDepth values each.
+  const int64_t blocks_a_part = std::max<int64_t>(1, kCachedLines / packed_lines);
+  return math::ceil_div(depth, kMaxDepth * blocks_a_part);
+}
+
+// [m, k] by [k, n], through the epilogue and then dropout. With a `cache`, `b` is frozen and is packed only once.
 template <class Format>
 void product(Source a, Source b, int64_t m, int64_t n, int64_t k, const Epilogue& epilogue,
              const math::Dropout& dropout = {}, op::WeightCache* cache = nullptr) {
-  // A long depth, such as a weight gradient's, is packed a part at a time, which then stays in cache.
-  const int64_t parts =
-      cache != nullptr ? 1 : math::ceil_div(k, kMaxDepth * std::max<int64_t>(1, 1024 / (n + (a.depth_major ? m : 0))));
-  const int64_t part_depth = math::round_up(math::ceil_div(k, parts), 32);
+  constexpr int64_t kFewRows = 200;
+  const int64_t packed_lines = a.depth_major ? n + m : n;
+  const int64_t parts = cache != nullptr ? 1 : depth_parts(k, packed_lines);
+  const int64_t part_depth = math::round_up(math::ceil_div(k, parts), kDepthMultiple);
   for (int64_t start = 0; start < k; start += part_depth) {
     const int64_t depth = std::min(part_depth, k - start);
-    const Epilogue e = epilogue.part(start == 0, start + depth == k);
-    const auto drop_block = [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
-      for (; dropout.rate > 0 && start + depth == k && row < end_row; ++row) {
-        drop(dropout.mask<float>(), e.out, e.out, row * n + column, row * n + end_column);
+    const Epilogue part_epilogue = epilogue.for_block(start / part_depth, math::ceil_div(k, part_depth));
+    const bool drops = dropout.rate > 0 && start + depth == k;
+    const auto apply_dropout = [&](const OutputBlock& block) {
+      if (!drops) return;
+      for (int64_t row = block.row; row < block.end_row; ++row) {
+        drop(dropout.mask<float>(), epilogue.out, epilogue.out, row * n + block.column, row * n + block.end_column);
       }
     };
-    if (!a.depth_major && cache == nullptr && m <= kFewRows && depth <= kMaxDepth &&
-        n >= 2 * kPanelWidth * available_threads()) {
-      multiply_few_rows<Format>(a.from(0, start), b.from(0, start), m, n, depth, e, drop_block);
+
+    const bool few_rows = !a.depth_major && cache == nullptr && m <= kFewRows && depth <= kMaxDepth;
+    if (few_rows && n >= 2 * kPanelWidth * available_threads()) {
+      multiply_few_rows<Format>(a.from(0, start), b.from(0, start), m, n, depth, part_epilogue, apply_dropout);
       continue;
     }
-    Packed<Format> right{n, depth, kPanelWidth}, left{m, depth, kStripWidth};
+
+    Packed<Format> left{.lines = m, .depth = depth, .width = kStripWidth};
+    Packed<Format> right{.lines = n, .depth = depth, .width = kPanelWidth};
     pack_weights(b.from(0, start), cache, right);
     if (a.depth_major) left.fill(a.from(0, start), scratch(Slot::kLeft, left.size()));
-    parallel_blocks(m, n, depth, [&](int64_t row, int64_t end_row, int64_t column, int64_t end_column) {
-      if (!a.depth_major)
-        multiply_rows(a.from(row, start), end_row - row, right, column, end_column, e.from(row, column),
-                      a.from(end_row, start));
-      for (int64_t block = 0; a.depth_major && block < left.blocks; ++block) {
-        Panels panels = right.block(block);
-        panels.data = panels.scale(column);
-        multiply_block<Format>(Left::strips(left.block(block)), row, end_row, panels, end_column - column,
-                               e.from(row, column).part(block == 0, block + 1 == left.blocks));
+    parallel_blocks(m, n, depth, [&](const OutputBlock& block) {
+      const Epilogue block_epilogue = part_epilogue.from(block.row, block.column);
+      if (a.depth_major) {
+        multiply_strips(left, right, block, block_epilogue);
+      } else {
+        multiply_rows(a.from(block.row, start), block.rows(), right, block.column, block.end_column, block_epilogue,
+                      /*next=*/a.from(block.end_row, start));
       }
-      drop_block(row, end_row, column, end_column);
+      apply_dropout(block);
     });
   }
 }
 
-// Thin products are bound by memory, so 16-bit arithmetic would only cost accuracy. Frozen weights have one form.
+// Thin products are bound by memory, so 16-bit arithmetic would only cost accuracy. Frozen weights are packed once, so
+// they must get the same answer for any number of rows.
 inline bool worth_packing(const op::Matmul& op) {
-  return std::min(op.n, op.k) >= 32 && (op.m >= 32 || op.cache != nullptr);
+  return std::min(op.n, op.k) >= kLeastInt16Extent && (op.m >= kLeastInt16Extent || op.cache != nullptr);
 }
 
-// A classifier's few outputs would leave most of a panel empty, in the forward pass and in both gradients.
-bool multiply_thin(const op::Matmul& op) {
-  constexpr int64_t kThin = 8;
-  const float *a = op.a.as<float>(), *b = op.b.as<float>();
+// c = a bᵀ, where `b` has few rows: each output is a dot product.
+void multiply_by_dots(const op::Matmul& op) {
+  const float* a = op.a.as<float>();
+  const float* b = op.b.as<float>();
   float* c = op.c.as<float>();
-  if (op.relu || op.dropout.rate > 0) return false;
-  if (op.n <= kThin && !op.transpose_a && op.transpose_b) {
-    parallel_ranges(op.m, op.n * op.k, [&](int64_t first, int64_t end) {
-      for (int64_t i = first * op.n; i < end * op.n; ++i) {
-        c[i] = dot(a + i / op.n * op.k, b + i % op.n * op.k, op.k) + (op.accumulate ? c[i] : 0) +
-               (op.bias ? op.bias.as<float>()[i % op.n] : 0);
-      }
-    });
-    return true;
+  parallel_ranges(op.m, op.n * op.k, [&](int64_t first, int64_t end) {
+    for (int64_t i = first * op.n; i < end * op.n; ++i) {
+      const int64_t row = i / op.n;
+      const int64_t column = i % op.n;
+      const float sum = dot(a + row * op.k, b + column * op.k, op.k);
+      const float before = op.accumulate ? c[i] : 0;
+      const float bias = op.bias ? op.bias.as<float>()[column] : 0;
+      c[i] = sum + before + bias;
+    }
+  });
+}
+
+// c = aᵀ b, where `a` has few columns: each row of `c` is a weighted sum of the rows of `b`.
+void multiply_by_weighted_sums(const op::Matmul& op) {
+  const float* a = op.a.as<float>();
+  const float* b = op.b.as<float>();
+  float* c = op.c.as<float>();
+  const float* totals = sum_over_rows(op.k, op.m * op.n, [&](int64_t first, int64_t end, float* sums) {
+    for (int64_t i = first * op.m; i < end * op.m; ++i) {
+      const int64_t row_of_b = i / op.m;
+      const int64_t row_of_c = i % op.m;
+      add_scaled(a[i], b + row_of_b * op.n, sums + row_of_c * op.n, op.n);
+    }
+  });
+  if (op.accumulate) {
+    add_scaled(1, totals, c, op.m * op.n);
+  } else {
+    std::copy_n(totals, op.m * op.n, c);
   }
-  if (op.m <= kThin && op.transpose_a && !op.transpose_b && !op.bias) {
-    const float* totals = sum_over_rows(op.k, op.m * op.n, [&](int64_t first, int64_t end, float* sums) {
-      for (int64_t i = first * op.m; i < end * op.m; ++i)
-        add_scaled(a[i], b + i / op.m * op.n, sums + i % op.m * op.n, op.n);
-    });
-    op.accumulate ? add_scaled(1, totals, c, op.m * op.n) : void(std::copy_n(totals, op.m * op.n, c));
-    return true;
-  }
-  return false;
 }
 
 template <class Format>
 void multiply(Format /*format*/, const op::Matmul& op) {
-  if (multiply_thin(op)) return;
-  const Source a{op.a.as<float>(), op.transpose_a ? op.m : op.k, op.transpose_a};
-  const Source b{op.b.as<float>(), op.transpose_b ? op.k : op.n, !op.transpose_b};
-  auto* c = op.c.as<float>();
-  product<Format>(a, b, op.m, op.n, op.k, {c, op.n, op.accumulate ? c : nullptr, op.bias.as<float>(), op.relu},
-                  op.dropout, op.cache);
+  // A classifier's few outputs would leave most of a panel empty, in the forward pass and in its weights' gradient.
+  constexpr int64_t kFewOutputs = 8;
+  const bool plain = !op.relu && op.dropout.rate <= 0;
+  if (plain && op.n <= kFewOutputs && !op.transpose_a && op.transpose_b) {
+    multiply_by_dots(op);
+  } else if (plain && op.m <= kFewOutputs && op.transpose_a && !op.transpose_b && !op.bias) {
+    multiply_by_weighted_sums(op);
+  } else {
+    const Source a{.data = op.a.as<float>(), .stride = op.transpose_a ? op.m : op.k, .depth_major = op.transpose_a};
+    const Source b{.data = op.b.as<float>(), .stride = op.transpose_b ? op.k : op.n, .depth_major = !op.transpose_b};
+    float* c = op.c.as<float>();
+    const Epilogue epilogue{
+        .out = c, .stride = op.n, .addend = op.accumulate ? c : nullptr, .bias = op.bias.as<float>(), .relu = op.relu};
+    product<Format>(a, b, op.m, op.n, op.k, epilogue, op.dropout, op.cache);
+  }
 }
 
 }  // namespace milgrad::cpu::HWY_NAMESPACE
