@@ -42,8 +42,8 @@ function(milgrad_library name)
   endif()
 endfunction()
 
-# milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files, and gives it to CTest as NAME. A program that
-# skips some tests still passes, so a folder with tests that can skip also gets NAME_in_full, which CTest shows as
+# milgrad_test(NAME libs...) builds test_NAME from the folder's .cpp files, and gives it to CTest as NAME. A program
+# that skips some tests still passes, so a folder with tests that can skip also gets NAME_in_full, which CTest shows as
 # skipped if any of them was. `ctest -V -R NAME_in_full` says which, and why.
 function(milgrad_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
