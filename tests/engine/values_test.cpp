@@ -201,6 +201,15 @@ TEST_F(Values, CumsumExpandAndPermute) {
   EXPECT_THAT(turned.values(), ElementsAre(1, 4, 2, 5, 3, 6));
 }
 
+// The example of docs/ops.md. By time, the hazards are 2, 3 and 1, and the second is censored.
+TEST_F(Values, CoxsLikelihoodCanBeComposed) {
+  const Tensor risks = log(of({3}, {1, 2, 3})), times = of({3}, {9, 4, 5}), events = of({3}, {1, 1, 0});
+  const Tensor latest_first = argsort(times, Order::kDescending);
+  const Tensor sorted = gather(risks - max(detach(risks), 0), latest_first);
+  const Tensor loss = -mean((sorted - log(cumsum(exp(sorted), 0))) * gather(events, latest_first));
+  EXPECT_NEAR(loss.item(), -std::log(2.0 / 6) / 3, 1e-12);
+}
+
 TEST_F(Values, BatchedMatmul) {
   const Tensor a = of({2, 1, 2}, {1, 2, 3, 4}), b = of({2, 1, 2}, {5, 6, 7, 8});
   EXPECT_THAT(matmul(a, b, Transpose::kSecond).values(), ElementsAre(17, 53));
