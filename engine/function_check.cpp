@@ -29,7 +29,7 @@ CheckInput CheckInput::random(const std::string& name, const Shape& shape, doubl
 }
 
 CheckInput CheckInput::indices(const std::string& name, const std::vector<int32_t>& values) {
-  return {name, {std::ssize(values)}, {values.begin(), values.end()}, true};
+  return {.name = name, .shape = {std::ssize(values)}, .values = {values.begin(), values.end()}, .is_index = true};
 }
 
 bool FunctionReport::passed() const {

@@ -62,7 +62,7 @@ struct ConvOptions {
   bool padded = true;  // With size / 2 zeros on each side.
   // In float16, this one value becomes NaN if the output overflows. A later ReLU could turn the infinity back into
   // zero.
-  Tensor alarm;
+  Tensor overflow_flag;
 };
 // The filter is [outputs, size, size, channels].
 Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options = {});

@@ -9,9 +9,16 @@
 namespace milgrad {
 namespace {
 
+constexpr double kRoundings = 50;        // How many the function's value may be off by.
+constexpr double kDirectionLength = 20;  // Of a random direction, in steps.
+constexpr double kStepDivisor = 16;
+
 Shape unravel(int64_t flat, const Shape& shape) {
   Shape index(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis]) index[axis] = flat % shape[axis];
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    index[axis] = flat % shape[axis];
+    flat /= shape[axis];
+  }
   return index;
 }
 
@@ -32,7 +39,7 @@ class Checker {
     const std::vector<double> values = output.values();
     double squares = 1;
     for (size_t i = 0; i < values.size(); ++i) squares += std::pow(values[i] * weights_[i], 2);
-    rounding_ = 50 * std::numeric_limits<double>::epsilon() * std::sqrt(squares);
+    rounding_ = kRoundings * std::numeric_limits<double>::epsilon() * std::sqrt(squares);
     backward(output, Tensor::from_doubles(output.device(), output.shape(), weights_));
     for (const NamedTensor& input : inputs) check_input(input);
     return report_;
@@ -47,7 +54,7 @@ class Checker {
       if (by_entry) direction[i] = 1;
       // Steps of one size in every entry, so that no wrong entry can hide behind a small component.
       for (size_t j = 0; !by_entry && j < direction.size(); ++j) {
-        direction[j] = (random_.below(2) == 0 ? 20 : -20) / std::sqrt(direction.size());
+        direction[j] = (random_.below(2) == 0 ? kDirectionLength : -kDirectionLength) / std::sqrt(direction.size());
       }
       const double analytic = std::inner_product(gradient.begin(), gradient.end(), direction.begin(), 0.0);
       probe(input.tensor, direction, {input.name, by_entry ? unravel(i, input.tensor.shape()) : Shape(), analytic});
@@ -68,20 +75,25 @@ class Checker {
   void probe(const Tensor& input, const std::vector<double>& direction, GradientProbe probe) {
     ++report_.probes;
     // A large model can have several kinks within one step, which a shorter step leaves behind.
-    for (const double h : {options_.step, options_.step / 16, options_.step / 256}) {
+    for (const double h : {options_.step, options_.step / kStepDivisor, options_.step / kStepDivisor / kStepDivisor}) {
       const double ahead = value_at(input, direction, h), behind = value_at(input, direction, -h);
       probe.numeric = (ahead - behind) / (2 * h);
       const double allowed = options_.tolerance * std::abs(probe.analytic) + rounding_ / h;
       const double error = std::abs(probe.analytic - probe.numeric) / allowed;
-      if (error <= 1) return void(report_.worst = std::max(report_.worst, error));
+      if (error <= 1) {
+        report_.worst = std::max(report_.worst, error);
+        return;
+      }
       // Second-order quotients from either side agree where the function is smooth.
       const double here = value_at(input, direction, 0);
       const double right = (4 * ahead - 3 * here - value_at(input, direction, 2 * h)) / (2 * h);
       const double left = (3 * here - 4 * behind + value_at(input, direction, -2 * h)) / (2 * h);
       const auto [low, high] = std::minmax({left, right, probe.numeric});
       if (!(high - low > allowed)) break;
-      if (probe.analytic >= low - allowed && probe.analytic <= high + allowed)
-        return report_.kinks.push_back(std::move(probe));
+      if (probe.analytic >= low - allowed && probe.analytic <= high + allowed) {
+        report_.kinks.push_back(std::move(probe));
+        return;
+      }
     }
     report_.wrong.push_back(std::move(probe));
   }

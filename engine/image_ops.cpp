@@ -73,7 +73,7 @@ Tensor conv2d(const Tensor& x, const Tensor& filter, ConvOptions options) {
   const Activation activation = options.activation;
   device.run(op::Conv{window, outputs, x.buffer(), w.buffer(), y.buffer(), bias.as(x.type()).buffer(),
                       residual.buffer(), activation == Activation::kRelu, w.node().cache.get(),
-                      options.alarm.buffer()});
+                      options.overflow_flag.buffer()});
   return record(y, {x, filter, bias, residual}, [=](Tensor gradient, const Tensor& output) {
     Tensor dy = epilogue_grad(std::move(gradient), output, activation, bias);
     const op::Conv plain{window, outputs, x.buffer(), w.buffer()};

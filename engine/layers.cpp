@@ -21,8 +21,10 @@ Linear Linear::uniform(Parameters& parameters, const std::string& name, int64_t 
 Conv::Conv(Parameters& parameters, const std::string& name, const Size& size, const std::string& norm_name)
     : stride_(size.stride), reads_images_(size.inputs == 3) {
   const double fan_in = size.kernel * size.kernel * size.inputs;
+  // Uniform in ±√(3 · variance). Without a norm after it, the variance is He's 2 / fan_in.
+  const double gain = norm_name.empty() ? 2 : 1;
   filter_ = parameters.add(name + ".weight", {size.outputs, size.kernel, size.kernel, size.inputs},
-                           Init::uniform(std::sqrt((norm_name.empty() ? 6 : 3) / fan_in)));
+                           Init::uniform(std::sqrt(3 * gain / fan_in)));
   if (norm_name.empty()) {
     bias_ = parameters.add(name + ".bias", {size.outputs}, Init::constant(0));
     return;
@@ -46,14 +48,21 @@ Tensor Conv::operator()(const Tensor& x, Activation activation, Statistics stati
     return batch_norm(conv2d(x, padded(filter_), {stride_}), *norm_, residual, activation);
   }
   const auto [filter, bias] = folded();
-  return conv2d(x, filter, {stride_, bias, std::move(residual), activation, true, alarm_});
+  return conv2d(x, filter,
+                {.stride = stride_,
+                 .bias = bias,
+                 .residual = std::move(residual),
+                 .activation = activation,
+                 .overflow_flag = overflow_flag_});
 }
 
-void Conv::freeze(const Tensor& alarm, bool watched) {
-  if (watched) alarm_ = alarm;
+void Conv::freeze(const Tensor& overflow_flag, Scan scan) {
+  if (scan == Scan::kOutput) overflow_flag_ = overflow_flag;
   const GradMode off(false);
+  constexpr float kLargestFloat16 = 65504;
+  const auto overflows = [](float value) { return std::abs(value) > kLargestFloat16; };
   const auto keep = [&](const Tensor& x) {
-    if (alarm && std::ranges::any_of(x.floats(), [](float value) { return std::abs(value) > 65504; })) alarm.fill(NAN);
+    if (overflow_flag && std::ranges::any_of(x.floats(), overflows)) overflow_flag.fill(NAN);
     Tensor kept = Tensor::resident(x.device(), x.shape(), x.device().info().storage);
     kept.copy_from(x);
     return kept;

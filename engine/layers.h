@@ -37,17 +37,17 @@ class Conv {
   Tensor operator()(const Tensor& x, Activation activation, Statistics statistics = Statistics::kRunning,
                     Tensor residual = {}) const;
 
-  // For inference alone: folds the norm into the filter for good, and lets go of the parameters. ConvOptions
-  // describes the alarm.
-  // It raises `alarm` at once if they overflow float16, and if `watched` whenever its output does.
-  void freeze(const Tensor& alarm = {}, bool watched = true);
+  // For inference alone: folds the norm into the filter for good, and lets go of the parameters. In float16, it sets
+  // `overflow_flag` to NaN at once if they overflow, and later whenever an output that is scanned does.
+  enum class Scan { kOutput, kNone };
+  void freeze(const Tensor& overflow_flag = {}, Scan scan = Scan::kOutput);
 
  private:
   // The filter and bias that do the work of the convolution and of the norm at its running statistics.
   std::pair<Tensor, Tensor> folded() const;
   Tensor padded(const Tensor& filter) const { return reads_images_ ? pad_image_filter(filter) : filter; }
 
-  Tensor filter_, bias_, alarm_;
+  Tensor filter_, bias_, overflow_flag_;
   std::optional<NormParameters> norm_;
   int64_t stride_;
   bool reads_images_;

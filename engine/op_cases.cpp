@@ -29,6 +29,7 @@ CaseSizes sizes_of(CaseSize size) {
   }
 }
 
+constexpr bool kNoGradient = false;  // For OpCase::differentiable.
 constexpr math::Dropout kCaseDropout{0.25, {12345}};
 
 Tensor frozen(const Tensor& weights) { return weights.node().cache ? weights : weights.freeze(); }
@@ -46,18 +47,18 @@ Cases general_cases(const CaseSizes& s) {
       {"add", {{matrix}, {row}}, [](Inputs x) { return x[0] + x[1]; }},
       {"subtract", {{column}, {matrix}}, [](Inputs x) { return x[0] - x[1]; }},
       {"multiply", {{{2, 1, s.width}}, {{s.bags, 1}}}, [](Inputs x) { return x[0] * x[1]; }},
-      {"divide", {{matrix, kWide}, {matrix, kPositive}}, [](Inputs x) { return x[0] / x[1]; }},
+      {"divide", {{matrix, kStored}, {matrix, kPositive}}, [](Inputs x) { return x[0] / x[1]; }},
       {"maximum", {{matrix}, {row}}, [](Inputs x) { return maximum(x[0], x[1]); }},
       {"minimum", {{matrix}, {row}}, [](Inputs x) { return minimum(x[0], x[1]); }},
       {"clamp", {{matrix}}, [](Inputs x) { return clamp(x[0], -0.3, 0.6); }},
-      {"comparisons", {{matrix, kWide}, {row}}, all_comparisons, false},
+      {"comparisons", {{matrix, kStored}, {row}}, all_comparisons, kNoGradient},
       {"comparisons_of_indices",
        {{{s.rows}, kIndices, 3}, {{s.width}, kIndices, 3}},
        [=](Inputs x) {
          return all_comparisons({reshape(x[0], column), x[1]});
        },
-       false},
-      {"where", {{row, kIndices, 2}, {matrix, kWide}, {column}}, [](Inputs x) { return where(x[0], x[1], x[2]); }},
+       kNoGradient},
+      {"where", {{row, kIndices, 2}, {matrix, kStored}, {column}}, [](Inputs x) { return where(x[0], x[1], x[2]); }},
       {"constants", {{matrix, kPositive}}, [](Inputs x) { return pow(x[0] * 3 + 0.5, 1.5); }},
       {"exp", {{matrix}}, [](Inputs x) { return exp(x[0]); }},
       {"log", {{matrix, kPositive}}, [](Inputs x) { return log(x[0]); }},
@@ -74,45 +75,45 @@ Cases general_cases(const CaseSizes& s) {
       {"logsumexp", {{matrix, kReal, 4}}, [](Inputs x) { return logsumexp(x[0], 0); }},
       {"cumsum", {{{2, s.rows, s.branches}}}, [](Inputs x) { return cumsum(x[0], 1); }},
       {"expand",
-       {{column, kWide}},
+       {{column, kStored}},
        [=](Inputs x) {
          return expand(x[0], {2, s.rows, s.branches});
        }},
       {"permute",
-       {{{s.images, s.tokens, s.heads, s.head_size}, kWide}},
+       {{{s.images, s.tokens, s.heads, s.head_size}, kStored}},
        [](Inputs x) {
          return permute(x[0], {2, 0, 3, 1});
        }},
-      {"view_and_clone", {{matrix, kWide}}, [=](Inputs x) { return x[0].clone().view(1, {s.rows * s.width - 2}); }},
+      {"view_and_clone", {{matrix, kStored}}, [=](Inputs x) { return x[0].clone().view(1, {s.rows * s.width - 2}); }},
       {"matmul", {{{s.rows, s.inputs}}, {{s.inputs, s.width}}}, [](Inputs x) { return matmul(x[0], x[1]); }},
       {"matmul_transposed",
        {{{s.rows, s.inputs}}, {matrix}},
        [](Inputs x) { return matmul(x[0], x[1], Transpose::kFirst); }},
       {"matmul_batched", {stack, stack}, [](Inputs x) { return matmul(x[0], x[1], Transpose::kSecond); }},
-      {"slice", {{matrix, kWide}}, [](Inputs x) { return slice(x[0], 1, 1, 3); }},
+      {"slice", {{matrix, kStored}}, [](Inputs x) { return slice(x[0], 1, 1, 3); }},
       {"concat",
-       {{matrix, kWide}, {column}},
+       {{matrix, kStored}, {column}},
        [](Inputs x) {
          return concat({x[0], x[1], x[0]}, 1);
        }},
-      {"concat_stored", {{matrix, kWide}, {{1, s.width}, kWide}}, [](Inputs x) { return concat(x, 0); }},
+      {"concat_stored", {{matrix, kStored}, {{1, s.width}, kStored}}, [](Inputs x) { return concat(x, 0); }},
       {"concat_indices",
        {{{s.rows}, kIndices, 1e6}, {{16}, kIndices, 3}},
        [](Inputs x) { return concat(x, 0); },
-       false},
+       kNoGradient},
       {"gather",
-       {{matrix, kWide}, {{17}, kIndices, static_cast<double>(s.rows)}},
+       {{matrix, kStored}, {{17}, kIndices, static_cast<double>(s.rows)}},
        [](Inputs x) { return gather(x[0], x[1]); }},
-      {"one_hot", {{{s.rows}, kIndices, 3}}, [](Inputs x) { return one_hot(x[0], 3); }, false},
-      {"dropout", {{matrix, kWide}}, [](Inputs x) { return dropout(x[0], kCaseDropout); }},
-      {"top_k", {{{s.rows, s.branches}}}, [=](Inputs x) { return top_k(x[0], last, top, top); }, false},
-      {"argsort", {{{s.rows}}}, [](Inputs x) { return argsort(x[0]); }, false},
+      {"one_hot", {{{s.rows}, kIndices, 3}}, [](Inputs x) { return one_hot(x[0], 3); }, kNoGradient},
+      {"dropout", {{matrix, kStored}}, [](Inputs x) { return dropout(x[0], kCaseDropout); }},
+      {"top_k", {{{s.rows, s.branches}}}, [=](Inputs x) { return top_k(x[0], last, top, top); }, kNoGradient},
+      {"argsort", {{{s.rows}}}, [](Inputs x) { return argsort(x[0]); }, kNoGradient},
       {"sample",
        {{{s.rows}, kIndices, 1e6}},
        [=](Inputs x) {
          return sample({{x[0], (s.rows + 1) / 2, {7}}});
        },
-       false},
+       kNoGradient},
   };
 }
 
@@ -130,17 +131,17 @@ OpCase optimizer_case(const char* name, const UpdateRule& rule, const Shape& sha
             }
             return detach(weights.as(weights.device().info().storage));
           },
-          false};
+          kNoGradient};
 }
 
 Cases mil_cases(const CaseSizes& s) {
-  const CaseInput features{{s.rows, s.inputs}, kWide}, hidden{{s.rows, s.width}, kWide};
+  const CaseInput features{{s.rows, s.inputs}, kStored}, hidden{{s.rows, s.width}, kStored};
   const CaseInput weight{{s.width, s.inputs}, kReal, 1 / std::sqrt(s.inputs)}, bias{{s.width}};
   const int64_t tiles = s.bags * s.bag_rows, gates = (s.width + 1) / 2, loss_rows = std::min<int64_t>(s.rows, 2048);
   const CaseInput tile_vectors{{tiles, s.inputs}};
   const std::vector<int64_t> bag_sizes{3, s.rows, 1, (s.rows + 1) / 2};
   const int64_t packed_rows = std::accumulate(bag_sizes.begin(), bag_sizes.end(), int64_t{0});
-  const CaseInput packed_scores{{packed_rows, s.branches}, kReal, 4}, packed_values{{packed_rows, s.width}, kWide};
+  const CaseInput packed_scores{{packed_rows, s.branches}, kReal, 4}, packed_values{{packed_rows, s.width}, kStored};
   const auto segments = [=](Inputs x) { return Segments(x[0].device(), bag_sizes); };
   return {
       {"linear", {features, weight, bias}, [](Inputs x) { return linear(x[0], x[1], x[2]); }},
@@ -154,7 +155,7 @@ Cases mil_cases(const CaseSizes& s) {
        {{{s.branches, s.width}}, {{s.branches, s.width}}, {{s.branches}}},
        [](Inputs x) { return row_dots(x[0], x[1], x[2]); }},
       {"gated_attention",
-       {{{s.rows, 2 * gates}, kWide, 4}, {{s.branches, gates}}, {{s.branches}}},
+       {{{s.rows, 2 * gates}, kStored, 4}, {{s.branches, gates}}, {{s.branches}}},
        [](Inputs x) { return gated_attention(x[0], x[1], x[2], kCaseDropout); }},
       {"softmax_pool", {{{s.rows, s.branches}, kReal, 4}, hidden}, [](Inputs x) { return attention_pool(x[0], x[1]); }},
       {"softmax_pool_bags",
@@ -189,7 +190,7 @@ Cases mil_cases(const CaseSizes& s) {
 
 Cases image_cases(const CaseSizes& s) {
   const auto images = [&](int64_t channels) {
-    return CaseInput{{s.images, s.rows_of_pixels, s.columns_of_pixels, channels}, kWide};
+    return CaseInput{{s.images, s.rows_of_pixels, s.columns_of_pixels, channels}, kStored};
   };
   const auto filter = [&](int64_t size, int64_t channels) {
     return CaseInput{{s.outputs, size, size, channels}, kReal, 1 / std::sqrt(size * size * channels)};
@@ -211,7 +212,7 @@ Cases image_cases(const CaseSizes& s) {
        [=](Inputs x) {
          return conv2d(x[0], frozen(x[1]), {1, x[2], {}, Activation::kRelu});
        },
-       false},
+       kNoGradient},
       {"conv_1x1_stride_2", {in, filter(1, s.channels), bias}, strided},
       {"conv_3x3_stride_2", {in, filter(3, s.channels), bias}, strided},
       {"conv_7x7_on_pixels",
@@ -236,14 +237,14 @@ Cases image_cases(const CaseSizes& s) {
          const NormParameters after = norm(x, {}).second;
          return concat({after.running_mean, after.running_variance}, 0);
        },
-       false},
+       kNoGradient},
   };
 }
 
 Cases transformer_cases(const CaseSizes& s) {
   const int64_t rows = s.images * s.tokens, width = s.heads * s.head_size;
-  const CaseInput expanded{{rows, 2 * width}, kWide, 4};
-  const CaseInput stream{{rows, width}}, addend{{rows, width}, kWide}, gain{{width}}, bias{{width}};
+  const CaseInput expanded{{rows, 2 * width}, kStored, 4};
+  const CaseInput stream{{rows, width}}, addend{{rows, width}, kStored}, gain{{width}}, bias{{width}};
   constexpr double kEpsilon = 1e-6;
   const auto sum_and_norm = [=](Tensor first, Inputs x) {
     const NormalisedSum result = add_and_layer_norm(std::move(first), x[1], x[2], x[3], kEpsilon);
@@ -255,16 +256,16 @@ Cases transformer_cases(const CaseSizes& s) {
       {"add_and_layer_norm_moved",
        {stream, addend, gain, bias},
        [=](Inputs x) { return sum_and_norm(x[0].clone(), x); },
-       false},
+       kNoGradient},
       {"gelu", {expanded}, [](Inputs x) { return activate(x[0], Nonlinearity::kGelu); }},
       {"swiglu", {expanded}, [](Inputs x) { return activate(x[0], Nonlinearity::kSwiglu); }},
       {"self_attention",
-       {{{rows, 3 * width}, kWide, 2}},
+       {{{rows, 3 * width}, kStored, 2}},
        [=](Inputs x) { return self_attention(x[0], s.images, s.heads); }},
       {"linear_frozen",
-       {expanded, {{width, 2 * width}, kWide}},
+       {expanded, {{width, 2 * width}, kStored}},
        [](Inputs x) { return linear(x[0], frozen(x[1]), {}); },
-       false},
+       kNoGradient},
   };
 }
 

@@ -22,14 +22,16 @@ Tensor make_input(const CaseInput& input, const Device& device, Random random) {
     device.backend().upload(pixels.buffer().data, bytes.data(), count);
     return pixels;
   }
-  const double unit = std::exp2(std::round(std::log2(input.scale))) / 128;  // Eight bits, as in bfloat16.
+  constexpr int64_t kLevels = 128;  // On each side of zero: eight bits, as in bfloat16.
+  const double unit = std::exp2(std::round(std::log2(input.scale))) / kLevels;
   std::vector<float> values(count);
   for (float& value : values) {
-    value = unit *
-            static_cast<double>(input.kind == CaseInput::kPositive ? 64 + random.below(128) : random.below(257) - 128);
+    const int64_t level = input.kind == CaseInput::kPositive ? kLevels / 2 + random.below(kLevels)
+                                                             : random.below(2 * kLevels + 1) - kLevels;
+    value = unit * static_cast<double>(level);
   }
   const BackendInfo& info = device.info();
-  Tensor tensor = Tensor::resident(device, input.shape, input.kind == CaseInput::kWide ? info.storage : info.real);
+  Tensor tensor = Tensor::resident(device, input.shape, input.kind == CaseInput::kStored ? info.storage : info.real);
   tensor.assign(values);
   return tensor;
 }
@@ -46,7 +48,7 @@ std::vector<double> weights_after_training(const Device& device, Stepping steppi
   rule.cosine_steps = kSteps;
   rule.clip_norm = 0.1;
   const Optimizer optimizer(parameters, rule);
-  const Tensor bag = make_input({{500, 64}, CaseInput::kWide}, device, Random(1));
+  const Tensor bag = make_input({{500, 64}, CaseInput::kStored}, device, Random(1));
   const auto step = [&] {
     Noise noise(1, optimizer.clock());
     const Tensor hidden = embed(bag, Activation::kRelu, noise.dropout(0.25));
@@ -106,7 +108,8 @@ double relative_distance(std::span<const double> values, std::span<const double>
     error += (values[i] - truth[i]) * (values[i] - truth[i]);
     norm += truth[i] * truth[i];
   }
-  return std::sqrt(norm > 1e-20 ? error / norm : error);  // Some true gradients are zero.
+  constexpr double kNearlyZero = 1e-20;  // Some true gradients are zero.
+  return std::sqrt(norm > kNearlyZero ? error / norm : error);
 }
 
 Agreement compare(const OpCase::Function& function, const std::vector<Tensor>& inputs,

@@ -18,7 +18,7 @@ struct Init {
   bool normal = false;
 
   static Init constant(double value) { return {value}; }
-  static Init gaussian(double deviation) { return {0, deviation, true}; }
+  static Init gaussian(double deviation) { return {.spread = deviation, .normal = true}; }
   static Init uniform(double bound) { return {0, bound}; }
 };
 

@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kSmallTensor = 64 << 10;
 constexpr size_t kLeastSegment = 2 << 20, kHostSegment = 128 << 20;
+constexpr int64_t kBlockAlignment = 256;  // Libraries pick their fastest kernels for this.
+constexpr size_t kHostGrowth = 4;
 thread_local Pool* scoped_pool = nullptr;
 
 }  // namespace
@@ -25,7 +27,7 @@ void Pool::Arena::remove_free(char* start) { free_by_size.erase({free.extract(st
 
 std::shared_ptr<void> Pool::take(size_t bytes) {
   if (policy_ == Policy::kExact) return backend_->allocate(bytes);
-  bytes = math::round_up(std::max<int64_t>(bytes, 1), 256);
+  bytes = math::round_up(std::max<int64_t>(bytes, 1), kBlockAlignment);
   Arena& arena = bytes <= kSmallTensor ? small_ : large_;
   const std::lock_guard lock(mutex_);
   if (arena.free_by_size.empty() || arena.free_by_size.rbegin()->first < bytes) grow(arena, bytes);
@@ -50,9 +52,10 @@ void Pool::grow(Arena& arena, size_t bytes) {
     // Host pages cost nothing until they are touched, and much then, so it pays to reserve plenty and keep it.
     size_t held = idle;
     for (const auto& [start, segment] : arena.segments) held += segment.bytes;
-    wanted = std::max(wanted, std::min(std::max(kHostSegment, 4 * std::max(held, bytes)), backend_->free_memory()));
+    wanted = std::max(wanted,
+                      std::min(std::max(kHostSegment, kHostGrowth * std::max(held, bytes)), backend_->free_memory()));
   }
-  bytes = math::round_up(wanted, 256);
+  bytes = math::round_up(wanted, kBlockAlignment);
   std::shared_ptr<void> memory = backend_->allocate(bytes);
   auto* start = static_cast<char*>(memory.get());
   arena.segments.emplace(start, Segment{std::move(memory), bytes});
@@ -68,7 +71,8 @@ void Pool::give_back(Arena& arena, char* start, size_t bytes) {
     arena.remove_free(next->first);
   }
   if (auto before = arena.free.lower_bound(start); before != arena.free.begin() && !arena.segments.contains(start)) {
-    if (--before; before->first + before->second == start) {
+    --before;
+    if (before->first + before->second == start) {
       start = before->first;
       bytes += before->second;
       arena.remove_free(start);

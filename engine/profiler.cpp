@@ -37,8 +37,6 @@ Profile stop() {
   return std::exchange(gathered, {});
 }
 
-Span::Span(OpCost cost, bool is_op) : cost_(cost), is_op_(is_op), start_(Clock::now()) {}
-
 Span::~Span() {
   if (!running()) return;
   const double took = seconds(Clock::now() - start_);

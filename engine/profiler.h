@@ -37,16 +37,16 @@ Profile stop();
 // Times its own life, as a stage of a pipeline or as an op. Names must be literals.
 class Span {
  public:
-  explicit Span(const char* stage) : Span({stage, 0, 0}, false) {}
-  explicit Span(OpCost cost, bool is_op = true);
+  explicit Span(const char* stage) : cost_{stage, 0, 0} {}
+  explicit Span(OpCost cost) : cost_(cost), is_op_(true) {}
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
   ~Span();
 
  private:
   OpCost cost_;
-  bool is_op_;
-  std::chrono::steady_clock::time_point start_;
+  bool is_op_ = false;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace milgrad::profiler

@@ -17,9 +17,10 @@ namespace milgrad {
 
 std::shared_ptr<void> allocate_host(size_t bytes) {
   constexpr size_t kHugePage = 2 << 20;
+  constexpr size_t kCacheLine = 64;
   void* data = nullptr;
   if (bytes < kHugePage) {
-    require(posix_memalign(&data, 64, std::max<size_t>(bytes, 1)) == 0, "out of memory");
+    require(posix_memalign(&data, kCacheLine, std::max<size_t>(bytes, 1)) == 0, "out of memory");
     return {data, std::free};
   }
   // Mapped directly, so that it goes back to the system when released, and in huge pages, which spare the TLB.

@@ -33,11 +33,12 @@ OpenCuda load_cuda_module() {
 
 }  // namespace
 
-void* load_module(const std::string& name, const std::string& needs, bool global_symbols) {
+void* load_module(const std::string& name, const std::string& needs, Symbols symbols) {
   const std::string file = fmt::format("libmilgrad_{}.so", name);
   // A user's own program has no module beside it, and finds milgrad's through its run path.
   const std::filesystem::path beside = own_file().parent_path().parent_path() / "lib" / file;
-  void* module = dlopen(exists(beside) ? beside.c_str() : file.c_str(), RTLD_NOW | (global_symbols ? RTLD_GLOBAL : 0));
+  const int flags = RTLD_NOW | (symbols == Symbols::kGlobal ? RTLD_GLOBAL : 0);
+  void* module = dlopen(exists(beside) ? beside.c_str() : file.c_str(), flags);
   if (module == nullptr) {
     const std::string reason = dlerror();
     require(!reason.starts_with(file), "this build has no {}: build it with {}", beside.string(), needs);

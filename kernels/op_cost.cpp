@@ -70,7 +70,7 @@ OpCost cost(const op::RowDotsGrad& op) {
 OpCost cost(const op::Clip& op) { return streaming("clip", op.gradients, op.count, 3, 3); }
 OpCost cost(const op::Update& op) {
   const bool adam = op.rule.method != math::Method::kSgd;
-  const int moments = adam ? 2 : (op.first_moment ? 1 : 0);
+  const int moments = (op.first_moment ? 1 : 0) + (op.second_moment ? 1 : 0);
   const int passes = 2 * (2 + moments);  // Weights, gradients and moments are each read and written.
   return {adam ? "adam" : "sgd", (adam ? 14.0 : 6.0) * op.count,
           moved(op.weights, passes * op.count) + moved(op.shadow, op.count)};

@@ -14,17 +14,17 @@
 #include "milgrad/kernels/math/update.h"
 
 // The arguments of every kernel. Arrays are dense and row-major, and their shapes have been checked by the caller.
-// A buffer has the back end's real type unless it is marked "wide", which allows its storage type too; the wide buffers
-// of one op share a type. "+=" marks an output that is added to.
+// A buffer has the back end's real type unless it is marked "real or storage". The buffers of one op that have this
+// mark share a type. "+=" marks an output that is added to.
 namespace milgrad::op {
 
 struct Fill {
-  Buffer out;  // wide
+  Buffer out;  // real or storage
   int64_t count;
   double value;
 };
 
-// Copies a block between two arrays, each of which may be wide by itself. Both may be int32, unless it accumulates.
+// Copies a block between two arrays, each real or storage by itself. Both may be int32, unless it accumulates.
 struct Copy {
   Buffer in, out;
   int64_t rows, columns, in_stride, out_stride;
@@ -71,24 +71,24 @@ struct WeightCache {
 
 // c[m, n] = dropout(relu(a·b + bias)), or c += a·b. A transposed `a` is stored as [k, m], and `b` as [n, k].
 struct Matmul {
-  Buffer a, b, c;  // wide; `c` may be real though the others are not
+  Buffer a, b, c;  // real or storage; `c` may be real though the others are not
   int64_t m, n, k;
   bool transpose_a = false, transpose_b = false, accumulate = false;
-  Buffer bias;  // wide
+  Buffer bias;  // real or storage
   bool relu = false;
   math::Dropout dropout;
   WeightCache* cache = nullptr;  // Of `b`, transposed.
 };
 
 struct Drop {
-  Buffer in, out;  // wide
+  Buffer in, out;  // real or storage
   int64_t count;
   math::Dropout dropout;
 };
 
 // The backward pass of an epilogue, in place: gradient ← scale · gradient where output > 0, and 0 elsewhere.
 struct EpilogueGrad {
-  Buffer gradient, output;  // wide; without `output` the gradient is left as it is
+  Buffer gradient, output;  // real or storage; without `output` the gradient is left as it is
   Buffer bias_gradient;     // += the column sums; optional
   int64_t rows, columns;
   double scale = 1;
@@ -96,7 +96,7 @@ struct EpilogueGrad {
 
 // picked[i] = table[indices[i]] or, to scatter, table[indices[i]] += picked[i]. An index out of range gathers NaN.
 struct Gather {
-  Buffer table;  // wide
+  Buffer table;  // real or storage
   Buffer indices, picked;
   int64_t table_rows, count, columns;
   bool scatter = false;
@@ -117,7 +117,7 @@ struct Sample {
 
 // scores[i, k] = bias[k] + Σ_j weight[k, j] · dropout(tanh(gates[i, j]) · σ(gates[i, width + j]))
 struct GatedAttention {
-  Buffer gates;  // wide
+  Buffer gates;  // real or storage
   Buffer weight, bias, scores;
   int64_t rows, width, branches;
   math::Dropout dropout;
@@ -126,7 +126,7 @@ struct GatedAttention {
 struct GatedAttentionGrad {
   GatedAttention forward;
   Buffer score_gradient;
-  Buffer gate_gradient;                   // wide
+  Buffer gate_gradient;                   // real or storage
   Buffer weight_gradient, bias_gradient;  // +=
 };
 
@@ -134,7 +134,7 @@ struct GatedAttentionGrad {
 struct AttentionPool {
   math::Pooling pooling;
   Buffer scores;
-  Buffer values;  // wide
+  Buffer values;  // real or storage
   Buffer pooled, sums;
   math::BagRows bags;
   int64_t width, branches;
@@ -143,7 +143,7 @@ struct AttentionPool {
 struct AttentionPoolGrad {
   AttentionPool forward;
   Buffer pooled_gradient, score_gradient;
-  Buffer value_gradient;  // wide
+  Buffer value_gradient;  // real or storage
 };
 
 // The mean loss over rows, and its gradient.
@@ -192,36 +192,36 @@ struct Update {
 // out[pixel, c] = rgb[pixel, c] · gain[c] + offset[c], and zero in any channel past the third.
 struct Pixels {
   Buffer rgb;
-  Buffer out;  // wide
+  Buffer out;  // real or storage
   int64_t count, channels;
   float gain[3], offset[3];
 };
 
-// y = relu(x ∗ filter + residual + bias), with the filter as [outputs, size, size, channels]. All buffers are wide.
-// On a host, `y` may be `residual`.
+// y = relu(x ∗ filter + residual + bias), with the filter as [outputs, size, size, channels].
+// All but the flag are real or storage. On a host, `y` may be `residual`.
 struct Conv {
   math::Window window;
   int64_t outputs;
   Buffer x, filter, y, bias, residual;
   bool relu = false;
   WeightCache* cache = nullptr;
-  Buffer alarm;  // Optional, for float16: one real value that is set to NaN if `y` overflows.
+  Buffer overflow_flag;  // Optional, for float16: one real value that is set to NaN if `y` overflows.
 };
 
 struct ConvInputGrad {
   Conv forward;
-  Buffer y_gradient, x_gradient;  // wide
+  Buffer y_gradient, x_gradient;  // real or storage
 };
 
 struct ConvFilterGrad {
   Conv forward;
-  Buffer y_gradient;       // wide
+  Buffer y_gradient;       // real or storage
   Buffer filter_gradient;  // +=
 };
 
 struct MaxPool {
   math::Window window;
-  Buffer x, y;        // wide
+  Buffer x, y;        // real or storage
   Buffer taps;        // Optional: for each output, the place in its window of the first maximum, as one byte.
   bool relu = false;  // An output that it clamps has the tap kNoTap.
   static constexpr int kNoTap = 255;
@@ -230,12 +230,12 @@ struct MaxPool {
 
 struct MaxPoolGrad {
   MaxPool forward;
-  Buffer y_gradient, x_gradient;  // wide
+  Buffer y_gradient, x_gradient;  // real or storage
 };
 
 // Averages NHWC `x` into y[image, channel, cells, cells]. Backward, it reads y's gradient and writes x's.
 struct MeanPool {
-  Buffer x;  // wide
+  Buffer x;  // real or storage
   Buffer y;
   int64_t images, height, width, channels, cells;
   bool backward = false;
@@ -244,7 +244,7 @@ struct MeanPool {
 // y = relu(standard(x) · gain + bias + residual) by the batch's own statistics, which it leaves in `norms` as
 // [2, channels] and blends into the running ones.
 struct BatchNorm {
-  Buffer x, residual, y;  // wide
+  Buffer x, residual, y;  // real or storage
   Buffer gain, bias, norms, running_mean, running_variance;
   int64_t rows, channels;
   bool relu = false;
@@ -252,7 +252,7 @@ struct BatchNorm {
 
 struct BatchNormGrad {
   BatchNorm forward;
-  Buffer y_gradient, x_gradient;        // wide
+  Buffer y_gradient, x_gradient;        // real or storage
   Buffer gain_gradient, bias_gradient;  // +=
 };
 
@@ -260,43 +260,43 @@ struct BatchNormGrad {
 // that. `sum` may be `x`.
 struct LayerNorm {
   Buffer x;
-  Buffer addend;  // wide
+  Buffer addend;  // real or storage
   Buffer sum;
   Buffer gain, bias;
-  Buffer y;  // wide
+  Buffer y;  // real or storage
   int64_t rows, width;
   double epsilon;
 };
 
 struct LayerNormGrad {
   LayerNorm forward;  // With the rows that were normalised as `x`, and no addend.
-  Buffer y_gradient;  // wide
+  Buffer y_gradient;  // real or storage
   Buffer x_gradient;
   Buffer gain_gradient, bias_gradient;  // +=
 };
 
 struct Activate {
   math::Nonlinearity kind;
-  Buffer x, y;          // wide
+  Buffer x, y;          // real or storage
   int64_t rows, width;  // Of y.
 };
 
 struct ActivateGrad {
   Activate forward;
-  Buffer y_gradient, x_gradient;  // wide
+  Buffer y_gradient, x_gradient;  // real or storage
 };
 
 // y[image, token, head] = softmax(q·kᵀ / √head_size)·v, from qkv[image, token, 3, head].
 struct SelfAttention {
   static constexpr int kMaxHeadSize = 128;
-  Buffer qkv, y;  // wide
+  Buffer qkv, y;  // real or storage
   int64_t images, tokens, heads, head_size;
 };
 
 // It computes the weights again, a few rows at a time, so no tokens × tokens matrix is ever held.
 struct SelfAttentionGrad {
   SelfAttention forward;
-  Buffer y_gradient, qkv_gradient;  // wide
+  Buffer y_gradient, qkv_gradient;  // real or storage
 };
 
 // Back ends visit this with their overloads, so one that lacks an op does not compile.

@@ -45,9 +45,11 @@ class Chart {
   // Takes the nearest free place around (x, y), to which a line can be drawn without crossing another label.
   void label(double x, double y, const std::string& words, const char* colour) {
     const double half = kLetter * words.size() / 2;
-    for (int step = 0; step < 24 * 80; ++step) {
-      const int ring = step / 24;
-      const double radius = 8 + 6 * ring, angle = step * std::numbers::pi / 12;
+    constexpr int kRings = 80, kPlacesARing = 24;
+    constexpr double kFirstRadius = 8, kRingGap = 6;
+    for (int step = 0; step < kRings * kPlacesARing; ++step) {
+      const int ring = step / kPlacesARing;
+      const double radius = kFirstRadius + kRingGap * ring, angle = step * 2 * std::numbers::pi / kPlacesARing;
       const double dx = std::cos(angle), dy = std::sin(angle), end_x = x + radius * dx, end_y = y + radius * dy;
       const double middle = end_x + (std::abs(dx) < 0.1 ? 0 : std::copysign(half + 1, dx)), level = end_y + 6 * dy;
       const Box box{middle - half - 2, level - 7, middle + half + 2, level + 7};
@@ -99,8 +101,10 @@ void draw_roofline(Chart& chart, const Ceilings& ceilings, std::vector<TimedKern
   const double peak = ceilings.flops / 1e9, ridge = ceilings.flops / ceilings.bytes;
   LogAxis x{ridge, ridge, kLeft, kRight}, y{peak, peak, kBottom, kTop};
   for (const TimedKernel& kernel : kernels) {
-    x.low = std::min(x.low, intensity(kernel) / 6), x.high = std::max(x.high, intensity(kernel) * 4);
-    y.low = std::min(y.low, speed(kernel) / 2), y.high = std::max(y.high, std::max(peak, speed(kernel)) * 2);
+    x.low = std::min(x.low, intensity(kernel) / 6);
+    x.high = std::max(x.high, intensity(kernel) * 4);
+    y.low = std::min(y.low, speed(kernel) / 2);
+    y.high = std::max(y.high, std::max(peak, speed(kernel)) * 2);
   }
   for (int power = -4; power <= 7; ++power) {
     const double value = std::pow(10, power);
@@ -123,9 +127,10 @@ void draw_roofline(Chart& chart, const Ceilings& ceilings, std::vector<TimedKern
   chart.solid_line(x(ridge), y(peak), kRight, y(peak), kComputeColour, 2);
   for (const TimedKernel& k : kernels) chart.dot(x(intensity(k)), y(speed(k)), colour_of(k, ceilings));
   // The most crowded dots choose first.
+  constexpr double kNearby = 30;  // Pixels.
   const auto crowding = [&, all = kernels](const TimedKernel& k) {
     return std::ranges::count_if(all, [&](const TimedKernel& other) {
-      return std::hypot(x(intensity(k)) - x(intensity(other)), y(speed(k)) - y(speed(other))) < 30;
+      return std::hypot(x(intensity(k)) - x(intensity(other)), y(speed(k)) - y(speed(other))) < kNearby;
     });
   };
   std::ranges::stable_sort(kernels, std::greater(), crowding);

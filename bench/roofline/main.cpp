@@ -47,12 +47,18 @@ class TimingBackend : public Backend {
           op::Reduce{math::Reduction::kSum, ballast_.buffer(), sums_.buffer(), ballast_.dim(0), ballast_.dim(1), 1});
     };
     if (!info().on_host) {
-      const double both = best_seconds(
-          device_, [&] { evict(), device_.run(op); }, 0.02);
-      return std::max(both - best_seconds(device_, evict, 0.02), 1e-6);  // The difference resolves no less.
+      constexpr double kSecondsOfTries = 0.02;
+      constexpr double kResolution = 1e-6;  // Of a difference of two times.
+      const auto evict_and_run = [&] {
+        evict();
+        device_.run(op);
+      };
+      const double both = best_seconds(device_, evict_and_run, kSecondsOfTries);
+      return std::max(both - best_seconds(device_, evict, kSecondsOfTries), kResolution);
     }
+    constexpr int kTries = 5;
     std::chrono::duration<double> best{INFINITY};
-    for (int tries = 0; tries < 5; ++tries) {
+    for (int tries = 0; tries < kTries; ++tries) {
       evict();
       const auto start = std::chrono::steady_clock::now();
       device_.run(op);

@@ -63,7 +63,8 @@ void DataParallel::backward(const Tensor& loss) const {
   int64_t end = gradients_.size();
   const auto exchange = [&](const IsWhole& is_whole) {
     while (waiting > 0 && is_whole(parameters_[waiting - 1].tensor)) {
-      const Buffer gradient = parameters_[--waiting].tensor.grad().buffer();
+      --waiting;
+      const Buffer gradient = parameters_[waiting].tensor.grad().buffer();
       const int64_t begin = (gradient.as<char>() - gradients_.buffer().as<char>()) / size_of(gradient.type);
       if (end - begin < kLeastSum && waiting > 0) continue;
       start_sum(gradients_.view(begin, {end - begin}));

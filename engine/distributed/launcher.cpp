@@ -50,11 +50,12 @@ int launched_ranks() {
 }
 
 std::shared_ptr<Ranks> join_ranks() {
+  constexpr int kPatienceSeconds = 120;
   const int launched = launched_ranks();
   if (launched <= 1) return nullptr;
   // Open MPI's plug-ins look for its symbols among the global ones.
-  const auto open = reinterpret_cast<Ranks* (*)(int)>(load_module("mpi", "an MPI library", true));
-  std::shared_ptr<Ranks> ranks(open(environment_number({"MILGRAD_RANK_TIMEOUT"}).value_or(120)));
+  const auto open = reinterpret_cast<Ranks* (*)(int)>(load_module("mpi", "an MPI library", Symbols::kGlobal));
+  std::shared_ptr<Ranks> ranks(open(environment_number({"MILGRAD_RANK_TIMEOUT"}).value_or(kPatienceSeconds)));
   require(ranks->size() == launched,
           "{} processes were started, and MPI joins {}: use srun --mpi=pmix, or the mpirun of the MPI that milgrad was "
           "built with",

@@ -2,7 +2,7 @@
 namespace milgrad::cpu::HWY_NAMESPACE {
 
 void execute(const op::GatedAttention& op) {
-  parallel_ranges(op.rows, 8 * op.width, [&](int64_t first, int64_t end) {
+  parallel_ranges(op.rows, kExpCost * op.width, [&](int64_t first, int64_t end) {
     const auto mask = op.dropout.mask<float>();
     const int width = op.width;
     float* gated = scratch(Slot::kTile, width);

@@ -49,7 +49,8 @@ class CpuBackend : public Backend {
   void run_one(const Op& op) {
     if constexpr (requires { multiply(Float32{}, op); }) {
       if (info().precision != Precision::kInt16 || !worth_packing(op)) return multiply(Float32{}, op);
-      vnni_ ? multiply(Int16Vnni{}, op) : multiply(Int16{}, op);
+      if (vnni_) return multiply(Int16Vnni{}, op);
+      multiply(Int16{}, op);
     } else if constexpr (requires { execute(op); }) {
       execute(op);
     } else {
@@ -96,8 +97,8 @@ std::vector<InstructionSet> instruction_sets() {
   std::vector<InstructionSet> sets;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const std::string name = hwy::TargetName(target);
-    if (has_vnni(target)) sets.push_back({name + "_VNNI", target, true});
-    sets.push_back({name, target, false});
+    if (has_vnni(target)) sets.push_back({.name = name + "_VNNI", .target = target, .vnni = true});
+    sets.push_back({.name = name, .target = target, .vnni = false});
   }
   return sets;
 }

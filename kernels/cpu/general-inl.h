@@ -14,7 +14,11 @@ void execute(const op::Copy& op) {
       const int64_t column = first - row * op.columns, count = std::min(op.columns - column, end - first);
       const float* in = op.in.as<float>() + row * op.in_stride + column;
       float* out = op.out.as<float>() + row * op.out_stride + column;
-      op.accumulate ? add_scaled(1, in, out, count) : void(std::copy_n(in, count, out));
+      if (op.accumulate) {
+        add_scaled(1, in, out, count);
+      } else {
+        std::copy_n(in, count, out);
+      }
       first += count;
     }
   });
@@ -29,9 +33,10 @@ HWY_INLINE void elementwise_run(const op::Elementwise& op, math::Formula formula
   const float* b = op.b ? op.b.as<float>() + op.b_index(first) : &constant;
   const bool a_moves = op.a_index.stride[kLast] != 0, b_moves = op.b && op.b_index.stride[kLast] != 0;
   float* out = op.out.as<float>() + first;
+  const float fixed_a = *a, fixed_b = *b;
   if (a_moves && b_moves) {
     for (int64_t j = 0; j < count; ++j) out[j] = math::evaluate(formula, part, a[j], b[j]);
-  } else if (const float fixed_a = *a, fixed_b = *b; a_moves) {
+  } else if (a_moves) {
     for (int64_t j = 0; j < count; ++j) out[j] = math::evaluate(formula, part, a[j], fixed_b);
   } else {
     for (int64_t j = 0; j < count; ++j) out[j] = math::evaluate(formula, part, fixed_a, b[b_moves ? j : 0]);
@@ -151,9 +156,11 @@ void execute(const op::Update& op) {
   const math::UpdateStep<float> step(op.rule, clock);
   const int64_t parts = std::min(available_threads(), math::ceil_div(op.count, kLeastShare));
   parallel_for(parts, [&](int64_t part) {
-    for (int64_t i = 0, start = 0; start < op.count; start = op.ends[i++]) {
-      const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), 16);
+    int64_t start = 0;
+    for (int64_t i = 0; start < op.count; ++i) {
+      const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), kFloatsALine);
       update(op, step, start + std::min(size, part * share), start + std::min(size, (part + 1) * share));
+      start += size;
     }
   });
 }

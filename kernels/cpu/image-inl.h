@@ -5,7 +5,10 @@ void execute(const op::Pixels& op) {
   parallel_ranges(op.count, 3, [&](int64_t first, int64_t end) {
     constexpr int64_t kRun = 48;  // Whole pixels and whole vectors.
     float gain[kRun], offset[kRun];
-    for (int64_t j = 0; j < kRun; ++j) gain[j] = op.gain[j % 3], offset[j] = op.offset[j % 3];
+    for (int64_t j = 0; j < kRun; ++j) {
+      gain[j] = op.gain[j % 3];
+      offset[j] = op.offset[j % 3];
+    }
     const auto* rgb = op.rgb.as<uint8_t>();
     auto* out = op.out.as<float>();
     int64_t at = first * 3;
@@ -22,7 +25,7 @@ constexpr hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> kBytes;
 void execute(const op::MaxPool& op) {
   const math::Window w = op.window;
   parallel_ranges(w.out_pixels(), w.patch(), [&](int64_t first, int64_t end) {
-    std::array<std::pair<int, const float*>, 256> inputs;
+    std::array<std::pair<int, const float*>, op::MaxPool::kMaxSize * op::MaxPool::kMaxSize> inputs;
     for (int64_t pixel = first; pixel < end; ++pixel) {
       int count = 0;
       w.each_input(pixel, [&](int tap, int64_t source) {
@@ -75,15 +78,23 @@ void execute(const op::MeanPool& op) {
     float* x = op.x.as<float>() + image * area * op.channels;
     float* y = op.y.as<float>() + image * cells * op.channels;
     float* means = scratch(Slot::kTile, cells * op.channels);  // `y` with its channels innermost.
-    if (op.backward) transpose(y, cells, op.channels, cells, means, op.channels);
-    std::fill_n(op.backward ? x : means, (op.backward ? area : cells) * op.channels, 0.0F);
+    if (op.backward) {
+      transpose(y, cells, op.channels, cells, means, op.channels);
+      std::fill_n(x, area * op.channels, 0.0F);
+    } else {
+      std::fill_n(means, cells * op.channels, 0.0F);
+    }
     for (int64_t cell = 0; cell < cells; ++cell) {
       const math::Span rows(cell / op.cells, op.cells, op.height), columns(cell % op.cells, op.cells, op.width);
       const float share = 1.0F / static_cast<float>(rows.size() * columns.size());
       for (int64_t row = rows.first; row < rows.end; ++row) {
         for (int64_t column = columns.first; column < columns.end; ++column) {
           float *pixel = x + (row * op.width + column) * op.channels, *mean = means + cell * op.channels;
-          add_scaled(share, op.backward ? mean : pixel, op.backward ? pixel : mean, op.channels);
+          if (op.backward) {
+            add_scaled(share, mean, pixel, op.channels);
+          } else {
+            add_scaled(share, pixel, mean, op.channels);
+          }
         }
       }
     }
@@ -107,7 +118,8 @@ void execute(const op::BatchNorm& op) {
   for (int64_t c = 0; c < channels; ++c) {
     const auto norm = math::Norm<float>::measure(x[c], totals[c], totals[channels + c], op.rows,
                                                  op.running_mean.as<float>()[c], op.running_variance.as<float>()[c]);
-    means[c] = norm.mean, inverses[c] = norm.inverse_deviation;
+    means[c] = norm.mean;
+    inverses[c] = norm.inverse_deviation;
   }
   parallel_ranges(op.rows, channels, [=](int64_t first, int64_t end) {
     const float floor = op.relu ? 0 : -INFINITY;

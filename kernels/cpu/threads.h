@@ -19,12 +19,13 @@ namespace milgrad::cpu {
 class FlushDenormals {
 #ifdef __SSE__
  public:
-  FlushDenormals() { _mm_setcsr(saved_ | 0x8040); }
+  FlushDenormals() { _mm_setcsr(saved_ | kFlushToZero | kDenormalsAreZero); }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
   ~FlushDenormals() { _mm_setcsr(saved_); }
 
  private:
+  static constexpr unsigned kFlushToZero = 0x8000, kDenormalsAreZero = 0x40;  // Bits of the MXCSR register.
   unsigned saved_ = _mm_getcsr();
 #endif
 };

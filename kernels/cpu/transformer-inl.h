@@ -1,4 +1,4 @@
-// What a vision transformer needs besides products.
+// What a transformer needs besides products.
 namespace milgrad::cpu::HWY_NAMESPACE {
 
 void execute(const op::LayerNorm& op) {
@@ -105,23 +105,28 @@ HWY_INLINE void softmax_row(float* row, int64_t padded, float scale) {
   for (int64_t j = 0; j < padded; j += kLanes) store(load(row + j) * inverse, row + j);
 }
 
-inline bool worth_packing(const op::SelfAttention& op) { return std::min(op.tokens, op.head_size) >= 32; }
+inline bool worth_packing(const op::SelfAttention& op) {
+  constexpr int64_t kLeastPackedExtent = 32;
+  return std::min(op.tokens, op.head_size) >= kLeastPackedExtent;
+}
 
 // A thread takes a head. A block of its queries goes through both products while its scores are in cache.
 template <class Format>
 void multiply(Format /*format*/, const op::SelfAttention& op) {
-  constexpr int64_t kQueries = 4 * kTileRows;
-  const int64_t width = op.heads * op.head_size, pitch = math::round_up(op.tokens, kLanes);
+  constexpr int64_t kQueriesAtOnce = 4 * kTileRows;
+  const int64_t width = op.heads * op.head_size, stride = math::kQkvParts * width;
+  const int64_t pitch = math::round_up(op.tokens, kLanes);
   parallel_for(op.images * op.heads, [&](int64_t task) {
     const int64_t first = task / op.heads * op.tokens, column = task % op.heads * op.head_size;
-    const Source queries{op.qkv.as<float>() + first * 3 * width + column, 3 * width};
+    const Source queries{op.qkv.as<float>() + first * stride + column, stride};
     Packed<Format> keys{op.tokens, op.head_size, kPanelWidth}, values{op.head_size, op.tokens, kPanelWidth};
     float* packed = scratch(Slot::kRight, keys.size() + values.size());
-    keys.fill({queries.data + width, 3 * width}, packed);
-    values.fill({queries.data + 2 * width, 3 * width, true}, packed + keys.size());
-    float* scores = scratch(Slot::kProducts, kQueries * pitch);
-    for (int64_t row = 0; row < op.tokens; row += kQueries) {
-      const int64_t rows = std::min(kQueries, op.tokens - row);
+    keys.fill({queries.data + math::kKeys * width, stride}, packed);
+    values.fill({.data = queries.data + math::kValues * width, .stride = stride, .depth_major = true},
+                packed + keys.size());
+    float* scores = scratch(Slot::kProducts, kQueriesAtOnce * pitch);
+    for (int64_t row = 0; row < op.tokens; row += kQueriesAtOnce) {
+      const int64_t rows = std::min(kQueriesAtOnce, op.tokens - row);
       for (int64_t i = 1; i <= rows; ++i) store(splat(-INFINITY), scores + i * pitch - kLanes);
       multiply_rows(queries.from(row, 0), rows, keys, 0, op.tokens, {scores, pitch});
       for (int64_t i = 0; i < rows; ++i)

@@ -8,6 +8,7 @@ constexpr hn::ScalableTag<int16_t> kShorts;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr int64_t kFloatsALine = 16;  // Of the cache. Threads that write to the same line slow each other down.
 
 #define MILGRAD_INLINED __attribute__((always_inline))
 
@@ -47,11 +48,16 @@ HWY_INLINE Floats relu(Floats v) { return hn::IfThenZeroElse(hn::Lt(v, splat(0))
 
 // The numbers of the lanes that a mask picks, and then any. Highway 1.0 copies its table for this at every call.
 HWY_INLINE Ints picked_lanes(hn::Mask<hn::ScalableTag<int32_t>> mask) {
-  if constexpr (kLanes > 8) return hn::Compress(hn::Iota(kInts, 0), mask);
+  constexpr int kTableLanes = 8, kMasks = 1 << kTableLanes;
+  if constexpr (kLanes > kTableLanes) return hn::Compress(hn::Iota(kInts, 0), mask);
   static constexpr auto kTable = [] {
-    std::array<std::array<int32_t, 8>, 256> table{};
-    for (int bits = 0; bits < 256; ++bits) {
-      for (int lane = 0, count = 0; lane < 8; count += bits >> lane++ & 1) table[bits][count] = lane;
+    std::array<std::array<int32_t, kTableLanes>, kMasks> table{};
+    for (int bits = 0; bits < kMasks; ++bits) {
+      int count = 0;
+      for (int lane = 0; lane < kTableLanes; ++lane) {
+        table[bits][count] = lane;
+        if ((bits >> lane & 1) != 0) ++count;
+      }
     }
     return table;
   }();
@@ -84,7 +90,7 @@ HWY_INLINE void add_scaled(float factor, const float* in, float* out, int64_t co
 // Calls add(part, sums) for each part in parallel, each with `width` zeroed sums, and adds them to `out` in order.
 template <class Add>
 void add_parts(int64_t parts, int64_t width, float* out, const Add& add) {
-  const int64_t pitch = math::round_up(width, 16);
+  const int64_t pitch = math::round_up(width, kFloatsALine);
   float* sums = scratch(Slot::kPartials, parts * pitch);
   parallel_for(parts, [&](int64_t part) {
     std::fill_n(sums + part * pitch, width, 0.0F);
@@ -98,7 +104,8 @@ void add_parts(int64_t parts, int64_t width, float* out, const Add& add) {
 // Calls add(first row, end row, sums) for blocks of rows, and returns the totals of their `width` sums.
 template <class Add>
 const float* sum_over_rows(int64_t rows, int64_t width, const Add& add) {
-  const int64_t parts = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / 16), 1, 64);
+  constexpr int64_t kLeastBlockRows = 16, kMostBlocks = 64;
+  const int64_t parts = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / kLeastBlockRows), 1, kMostBlocks);
   float* totals = scratch(Slot::kTotals, width);
   std::fill_n(totals, width, 0.0F);
   add_parts(parts, width, totals,
@@ -134,7 +141,11 @@ HWY_NOINLINE void transpose(const float* from, int64_t from_stride, int64_t rows
 #pragma GCC unroll 16
         for (int64_t r = 0; r < kLanes; ++r) store(v[r], to + (j + r) * to_stride + i, r < width ? height : 0);
       };
-      i + kLanes <= rows&& j + kLanes <= columns ? square(kLanes, kLanes) : square(rows - i, columns - j);
+      if (i + kLanes <= rows && j + kLanes <= columns) {
+        square(kLanes, kLanes);  // With constants, it compiles without masks.
+      } else {
+        square(rows - i, columns - j);
+      }
     }
   }
 }

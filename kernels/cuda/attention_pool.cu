@@ -13,6 +13,9 @@ constexpr float kLeastShift = -FLT_MAX;  // Finite, so that a run whose scores a
 constexpr int64_t kLeastRun = 16;        // Rows. A shorter run is not worth its partial sums.
 constexpr int64_t kMostFinishRows = 1024;  // Of blocks, which loop over any further outputs.
 constexpr int kPoolWaves = 2;
+constexpr int kScoresAhead = 4;
+template <class T>
+constexpr int kValuePacksAhead = 20 / sizeof(T);  // The same number of registers for each type.
 template <class T>
 constexpr int kPoolGradWaves = sizeof(T) == 2 ? 3 : 2;
 
@@ -35,14 +38,14 @@ __global__ void __launch_bounds__(kThreads, kPoolWaves)
   // Each warp finds the maximum by itself, which is cheaper than a barrier. The scores are in cache from then on.
   Sums sums[K];
   for (Sums& branch : sums) branch = {kLeastShift, 0, 0};
-  each_fetched<4>(start + warp.rank(), end, kWarp, scores_of, [&](int64_t /*row*/, const Pack<K>& score) {
+  each_fetched<kScoresAhead>(start + warp.rank(), end, kWarp, scores_of, [&](int64_t /*row*/, const Pack<K>& score) {
     for (int k = 0; k < K; ++k) sums[k].shift = fmaxf(sums[k].shift, score[k]);
   });
   for (Sums& branch : sums) branch.shift = warp.max(branch.shift);
 
   Pack<N> pooled[K] = {};
   const T* values = typed<T>(op.values) + bag_start * op.width + column;
-  each_fetched<20 / sizeof(T)>(
+  each_fetched<kValuePacksAhead<T>>(
       column < op.width ? split.first_row(run) : end, end, split.row_step(),
       [&](int64_t row) { return std::pair(Stored<T, N>::load(values + row * op.width), scores_of(row)); },
       [&](int64_t /*row*/, const auto& fetched) {

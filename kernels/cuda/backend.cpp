@@ -109,7 +109,8 @@ class CudaBackend : public KernelBackend {
 
   void* reserve(Reserve& memory, size_t bytes) {
     if (memory.blocks.empty() || bytes > memory.bytes) {
-      const size_t grown = std::max({bytes, 2 * memory.bytes, size_t{4} << 20});
+      constexpr size_t kLeastBytes = 4 << 20;
+      const size_t grown = std::max({bytes, 2 * memory.bytes, kLeastBytes});
       memory.blocks.push_back(CudaBackend::allocate(grown));
       memory.bytes = grown;
     }

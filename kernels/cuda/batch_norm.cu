@@ -4,6 +4,8 @@
 namespace milgrad::cuda {
 namespace {
 
+constexpr int kNormSumWaves = 3, kNormApplyWaves = 12;
+
 // Forward, without a `gradient`: Σ(x − shift) and Σ(x − shift)². Backward: Σ gradient and Σ gradient·(x − mean).
 template <class T, int N>
 __global__ void norm_sums_kernel(op::BatchNorm op, const T* gradient, ColumnSplit split, float* partials) {
@@ -17,7 +19,10 @@ __global__ void norm_sums_kernel(op::BatchNorm op, const T* gradient, ColumnSpli
       Pack<N> centred = Pack<N>::load(typed<T>(op.x) + row * op.channels + column);
       for (int j = 0; j < N; ++j) centred[j] -= shift[j];
       const Pack<N> term = gradient != nullptr ? Pack<N>::load(gradient + row * op.channels + column) : centred;
-      for (int j = 0; j < N; ++j) sums[j] += term[j], products[j] += term[j] * centred[j];
+      for (int j = 0; j < N; ++j) {
+        sums[j] += term[j];
+        products[j] += term[j] * centred[j];
+      }
     }
   }
   split.write_partial(sums, partials + 2 * blockIdx.x * op.channels);
@@ -37,7 +42,8 @@ __global__ void norm_finish_kernel(op::BatchNormGrad op, int runs, const float* 
   if (op.y_gradient.data == nullptr) {
     const auto norm = math::Norm<float>::measure(static_cast<float>(typed<T>(f.x)[c]), sum, product, f.rows,
                                                  typed<float>(f.running_mean)[c], typed<float>(f.running_variance)[c]);
-    norms[c] = norm.mean, norms[f.channels + c] = norm.inverse_deviation;
+    norms[c] = norm.mean;
+    norms[f.channels + c] = norm.inverse_deviation;
     return;
   }
   typed<float>(op.bias_gradient)[c] += sum;
@@ -78,8 +84,8 @@ void execute(const op::BatchNormGrad& op, const Context& context) {
   const op::BatchNorm& f = op.forward;
   with_packs(f.x.type, {f.channels}, {f.x, f.y, f.residual, f.gain, f.bias, op.y_gradient, op.x_gradient},
              [&]<class T, int N>() {
-               const ColumnSplit split(f.rows, f.channels, N, 3 * context.processors),
-                   finer(f.rows, f.channels, N, 12 * context.processors);
+               const ColumnSplit split(f.rows, f.channels, N, kNormSumWaves * context.processors);
+               const ColumnSplit finer(f.rows, f.channels, N, kNormApplyWaves * context.processors);
                float* means = context.scratch(2 * (split.runs + 1) * f.channels);
                float* partials = means + 2 * f.channels;
                launch(norm_sums_kernel<T, N>, split.grid(), kThreads, ColumnSplit::shared_bytes(N), context, f,

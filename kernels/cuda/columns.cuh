@@ -6,6 +6,8 @@
 
 namespace milgrad::cuda {
 
+enum class Partial { kWrite, kAdd };
+
 // How a matrix is shared out. blockIdx.x picks the run of rows and blockIdx.y the columns. In a block, `across` threads
 // lie side by side, each with a pack of N columns.
 struct ColumnSplit {
@@ -31,7 +33,7 @@ struct ColumnSplit {
   __device__ int64_t end_row(int index) const { return math::min(rows, (index + 1) * run); }
 
   // Adds the packs of the threads that share columns, and writes the result at `out` + column. All threads must call.
-  template <int N, bool kAccumulate = false>
+  template <int N, Partial kPartial = Partial::kWrite>
   __device__ void write_partial(const Pack<N>& sums, float* out) const {
     float* shared = shared_memory<float>();
     __syncthreads();  // The last call may still be reading.
@@ -42,7 +44,7 @@ struct ColumnSplit {
       float total = 0;
       for (int at = j; at < kThreads * N; at += width) total += shared[at];
       const int64_t at = static_cast<int64_t>(blockIdx.y) * width + j;
-      if (at < columns) out[at] = kAccumulate ? out[at] + total : total;
+      if (at < columns) out[at] = kPartial == Partial::kAdd ? out[at] + total : total;
     }
   }
 };
@@ -56,7 +58,8 @@ __device__ inline int64_t finish_column() { return blockIdx.x * kFinishColumns +
 // The runs that this thread takes, of its column.
 template <class Fetch, class Use>
 __device__ void each_run(int runs, const Fetch& fetch, const Use& use) {
-  each_fetched<9>(threadIdx.x / kFinishColumns, runs, kThreads / kFinishColumns, fetch, use);
+  constexpr int kAhead = 9;
+  each_fetched<kAhead>(threadIdx.x / kFinishColumns, runs, kThreads / kFinishColumns, fetch, use);
 }
 
 // Adds up the threads that share a column. The result is whole where threadIdx.x < kFinishColumns.

@@ -11,10 +11,19 @@ void check_blas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLASLt failed: {}", cublasLtGetStatusString(status));
 }
 
+cudaDataType blas_type(DType type) {
+  if (type == DType::kF16) return CUDA_R_16F;
+  return type == DType::kBf16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+cublasLtEpilogue_t blas_epilogue(const op::Matmul& op) {
+  if (op.bias) return op.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+  return op.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
 std::shared_ptr<cublasLtMatrixLayoutOpaque_t> layout(DType type, int64_t rows, int64_t columns) {
-  const cudaDataType data = type == DType::kF16 ? CUDA_R_16F : type == DType::kBf16 ? CUDA_R_16BF : CUDA_R_32F;
   cublasLtMatrixLayout_t made = nullptr;
-  check_blas(cublasLtMatrixLayoutCreate(&made, data, rows, columns, rows));
+  check_blas(cublasLtMatrixLayoutCreate(&made, blas_type(type), rows, columns, rows));
   return {made, cublasLtMatrixLayoutDestroy};
 }
 
@@ -45,9 +54,7 @@ Cublas::Plan Cublas::plan(const op::Matmul& op, uint32_t alignment) const {
             layout(op.c.type, op.n, op.m)};
   set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA, op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-                op.bias ? (op.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
-                        : (op.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT));
+  set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, blas_epilogue(op));
   if (op.bias) set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, op.bias.data);
 
   cublasLtMatmulPreference_t preference = nullptr;
@@ -69,8 +76,10 @@ Cublas::Plan Cublas::plan(const op::Matmul& op, uint32_t alignment) const {
 }
 
 bool Cublas::multiply(const op::Matmul& op, void* workspace, cudaStream_t stream) {
-  if (reinterpret_cast<uintptr_t>(op.bias.data) % 16 != 0) return false;  // No preference can tell the heuristic this.
-  uintptr_t address_bits = 256;
+  constexpr uintptr_t kBiasAlignment = 16;  // No preference can tell the heuristic of a bias with less.
+  constexpr uintptr_t kBestAlignment = 256;
+  if (reinterpret_cast<uintptr_t>(op.bias.data) % kBiasAlignment != 0) return false;
+  uintptr_t address_bits = kBestAlignment;
   for (const Buffer& buffer : {op.a, op.b, op.c, op.bias}) address_bits |= reinterpret_cast<uintptr_t>(buffer.data);
   const uint32_t alignment = 1U << std::countr_zero(address_bits);
   const std::array<int64_t, 10> key{op.m,

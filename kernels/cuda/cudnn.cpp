@@ -9,7 +9,7 @@
 namespace milgrad::cuda {
 namespace {
 
-constexpr int kTimedEngines = 8;
+constexpr int kTimedEngines = 8, kTimedRuns = 3;
 constexpr int64_t kMaxWorkspace = int64_t{1} << 30;
 
 std::shared_ptr<CUevent_st> event_now(cudaStream_t stream) {
@@ -55,7 +55,7 @@ bool Cudnn::runs(const Plan& plan, const Graph& graph) const {
 
 float Cudnn::milliseconds(const Plan& plan, const Graph& graph) const {
   const auto start = event_now(stream_);
-  for (int repeat = 0; repeat < 3; ++repeat) execute_plan(plan, graph);
+  for (int repeat = 0; repeat < kTimedRuns; ++repeat) execute_plan(plan, graph);
   const auto end = event_now(stream_);
   check(cudaEventSynchronize(end.get()), "time a convolution");
   float elapsed = 0;
@@ -79,7 +79,11 @@ std::optional<Plan> Cudnn::choose(const Graph& graph) {
     if (!plan || plan->workspace_bytes > kMaxWorkspace || !runs(*plan, graph)) continue;
     timed += graph.worth_timing ? 1 : kTimedEngines;
     const float time = graph.worth_timing ? milliseconds(*plan, graph) : 0;
-    if (time < least) least = time, best = plan, choices_[key] = index;
+    if (time < least) {
+      least = time;
+      best = plan;
+      choices_[key] = index;
+    }
   }
   return best;
 }

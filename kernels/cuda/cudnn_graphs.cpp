@@ -7,8 +7,11 @@ namespace {
 
 enum TensorId : int64_t { kX = 1, kFilter, kY, kBias, kResidual, kQuery, kKey, kValue, kScale, kFirstVirtual };
 
+constexpr int64_t kFullAlignment = 16;              // Bytes.
+constexpr int64_t kTimedMultiplications = 1 << 28;  // The engines of a smaller convolution are not timed.
+
 int64_t alignment_of(std::initializer_list<Buffer> buffers) {
-  uintptr_t bits = 16;
+  uintptr_t bits = kFullAlignment;
   for (const Buffer& buffer : buffers) bits |= reinterpret_cast<uintptr_t>(buffer.data);
   return int64_t{1} << std::countr_zero(bits);
 }
@@ -18,9 +21,8 @@ int64_t alignment_of(const op::Conv& c) { return alignment_of({c.x, c.filter, c.
 // Virtual tensors hold float32 sums, and the scale is a float on the host.
 Descriptor tensor(int64_t id, DType type, int64_t alignment, const std::vector<int64_t>& shape,
                   const std::vector<int64_t>& strides) {
-  const auto data = id >= kScale || type == DType::kF32 ? CUDNN_DATA_FLOAT
-                    : type == DType::kF16               ? CUDNN_DATA_HALF
-                                                        : CUDNN_DATA_BFLOAT16;
+  const auto sixteen_bits = type == DType::kF16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+  const auto data = id >= kScale || type == DType::kF32 ? CUDNN_DATA_FLOAT : sixteen_bits;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data)
       .set_integers(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
@@ -118,12 +120,12 @@ std::vector<Descriptor> conv_operations(const ConvCall& call) {
 // Its axes are image, head, token and value. The fused op came with cuDNN 9.13.1, and takes 16-bit types alone.
 std::vector<Descriptor> attention_operations([[maybe_unused]] const op::SelfAttention& op) {
 #if CUDNN_VERSION >= 91301
-  if (op.y.type == DType::kF32 || op.head_size % 8 != 0 || op.tokens == 1 || alignment_of({op.qkv, op.y}) < 16 ||
-      cudnnGetVersion() < 91301)
+  if (op.y.type == DType::kF32 || op.head_size % 8 != 0 || op.tokens == 1 ||
+      alignment_of({op.qkv, op.y}) < kFullAlignment || cudnnGetVersion() < 91301)
     return {};
   const auto heads = [&](int64_t id) {
     const int64_t row = op.heads * op.head_size * (id == kY ? 1 : 3);
-    return tensor(id, op.y.type, 16, {op.images, op.heads, op.tokens, op.head_size},
+    return tensor(id, op.y.type, kFullAlignment, {op.images, op.heads, op.tokens, op.head_size},
                   {op.tokens * row, op.head_size, row, 1});
   };
   return {
@@ -151,7 +153,7 @@ Graph conv_graph(const ConvCall& call) {
           .operations = [call] { return conv_operations(call); },
           .buffers = {{kX, c.x}, {kFilter, c.filter}, {kY, c.y}, {kBias, c.bias}, {kResidual, c.residual}},
           .type = c.x.type,
-          .worth_timing = w.out_pixels() * w.patch() * c.outputs >= 1 << 28};
+          .worth_timing = w.out_pixels() * w.patch() * c.outputs >= kTimedMultiplications};
 }
 
 Graph attention_graph(const op::SelfAttention& op) {

@@ -10,6 +10,7 @@ std::vector<Engine> engines_for(const Graph& work, const PlanTarget& target) {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
   graph.refer(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations).finalize();
+  constexpr int kMostEngines = 64;
   std::vector<Engine> engines;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -18,7 +19,7 @@ std::vector<Engine> engines_for(const Graph& work, const PlanTarget& target) {
     if (target.properties) heuristics.refer(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {*target.properties});
     if (!heuristics.try_finalize()) continue;
     for (const Descriptor& config :
-         heuristics.get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 64)) {
+         heuristics.get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostEngines)) {
       const Descriptor engine =
           config.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
       const auto notes = engine.get<cudnnBackendNumericalNote_t>(

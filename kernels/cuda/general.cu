@@ -3,6 +3,12 @@
 namespace milgrad::cuda {
 namespace {
 
+constexpr int kMostThreads = 1024;
+constexpr int64_t kLongReduction = 4096;  // Past this length, a block has the most threads.
+constexpr int64_t kSectorFloats = 8;      // Memory is read 32 bytes at a time.
+// A product is thin if it has this few multiplications. Its depth says what team takes an output.
+constexpr int64_t kThinProduct = 1 << 23, kThreadDepth = 128, kWarpDepth = 4096;
+
 template <class T, int N>
 __global__ void fill_kernel(T* out, int64_t count, float value) {
   Pack<N> pack;
@@ -58,7 +64,7 @@ __global__ void cumsum_kernel(op::Cumsum op) {
 }
 
 // `across` outputs lie side by side in a block, so that loads coalesce, and its other threads split their length.
-__global__ void __launch_bounds__(1024) reduce_kernel(op::Reduce op, int across) {
+__global__ void __launch_bounds__(kMostThreads) reduce_kernel(op::Reduce op, int across) {
   float* shared = shared_memory<float>();
   const int64_t output = static_cast<int64_t>(blockIdx.x) * across + threadIdx.x % across;
   const bool active = output < op.outer * op.inner;
@@ -121,7 +127,7 @@ __global__ void row_dots_grad_kernel(op::RowDotsGrad op) {
 }  // namespace
 
 void execute(const op::RowDots& op, const Context& context) {
-  launch(row_dots_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
+  launch(row_dots_kernel, op.rows, kThreads, Block::kSharedBytes, context, op);
 }
 
 void execute(const op::RowDotsGrad& op, const Context& context) {
@@ -157,18 +163,19 @@ void execute(const op::Cumsum& op, const Context& context) {
 }
 
 void execute(const op::Reduce& op, const Context& context) {
-  const int threads = op.length > 4096 ? 1024 : kThreads;
+  const int threads = op.length > kLongReduction ? kMostThreads : kThreads;
   const int sharing = std::min<int64_t>(std::bit_ceil<uint64_t>(op.length), threads);
-  const int across = std::max<int64_t>(threads / sharing, std::min<int64_t>(std::bit_floor<uint64_t>(op.inner), 8));
+  const int across =
+      std::max<int64_t>(threads / sharing, std::min<int64_t>(std::bit_floor<uint64_t>(op.inner), kSectorFloats));
   launch(reduce_kernel, math::ceil_div(op.outer * op.inner, across), threads, threads * sizeof(float), context, op,
          across);
 }
 
 bool multiply_thin(const op::Matmul& op, const Context& context) {
-  if (op.a.type != DType::kF32 || op.m * op.n * op.k > 1 << 23) return false;
-  if (op.k <= 128) {
+  if (op.a.type != DType::kF32 || op.m * op.n * op.k > kThinProduct) return false;
+  if (op.k <= kThreadDepth) {
     launch(thin_matmul_kernel<math::Solo>, blocks_for(op.m * op.n, context), kThreads, 0, context, op);
-  } else if (!op.transpose_a && op.transpose_b && op.k <= 4096) {
+  } else if (!op.transpose_a && op.transpose_b && op.k <= kWarpDepth) {
     launch(thin_matmul_kernel<Warp>, blocks_for(op.m * op.n * kWarp, context), kThreads, 0, context, op);
   } else {
     return false;

@@ -1,17 +1,16 @@
-// Pixels and pooling. A thread takes a pack of neighbouring channels, so that every access is 16 bytes wide.
+// Pixels and pooling. A thread takes a pack of neighbouring channels, so that every access is of 16 bytes.
 #include "milgrad/kernels/cuda/packs.cuh"
 
 namespace milgrad::cuda {
 namespace {
 
-// Eight channels spare cuDNN a padded copy of its own.
 template <class T>
 __global__ void pixels_kernel(op::Pixels op) {
   for (int64_t pixel = grid_thread(); pixel < op.count; pixel += grid_threads()) {
-    Pack<8> pack{};
+    Pack<kImageChannels> pack{};
     for (int c = 0; c < 3; ++c)
       pack[c] = static_cast<float>(typed<uint8_t>(op.rgb)[pixel * 3 + c]) * op.gain[c] + op.offset[c];
-    pack.store(typed<T>(op.out) + pixel * 8);
+    pack.store(typed<T>(op.out) + pixel * kImageChannels);
   }
 }
 
@@ -20,8 +19,8 @@ template <int N, class Visit>
 __device__ void each_pack(int64_t pixels, int channels, const Visit& visit) {
   const uint32_t packs = channels / N;
   for (int64_t i = grid_thread(); i < pixels * packs; i += grid_threads()) {
-    const int64_t pixel =
-        i >> 32 == 0 ? static_cast<uint32_t>(i) / packs : i / packs;  // 32-bit division is far cheaper.
+    // 32-bit division is far cheaper.
+    const int64_t pixel = i >> 32 == 0 ? static_cast<uint32_t>(i) / packs : i / packs;
     visit(pixel, static_cast<int>(i - pixel * packs) * N);
   }
 }
@@ -37,11 +36,17 @@ __global__ void max_pool_kernel(op::MaxPool op, int64_t pixels) {
   each_pack<N>(pixels, channels, [&](int64_t pixel, int channel) {
     Pack<N> best;
     Taps<N> taps{};
-    for (int j = 0; j < N; ++j) best[j] = op.relu ? 0 : -INFINITY, taps.at[j] = op::MaxPool::kNoTap;
+    for (int j = 0; j < N; ++j) {
+      best[j] = op.relu ? 0 : -INFINITY;
+      taps.at[j] = op::MaxPool::kNoTap;
+    }
     op.window.each_input(pixel, [&](int tap, int64_t source) {
       const Pack<N> value = Pack<N>::load(typed<T>(op.x) + source * channels + channel);
       for (int j = 0; j < N; ++j) {
-        if (value[j] > best[j] || std::isnan(value[j])) best[j] = value[j], taps.at[j] = tap;
+        if (value[j] > best[j] || std::isnan(value[j])) {
+          best[j] = value[j];
+          taps.at[j] = tap;
+        }
       }
     });
     best.store(typed<T>(op.y) + pixel * channels + channel);
@@ -94,13 +99,15 @@ __global__ void mean_pool_grad_kernel(op::MeanPool op) {
   const int side = op.cells, height = op.height, width = op.width;
   each_pack<N>(op.images * height, op.channels, [&](int64_t row, int channel) {
     const int image = static_cast<int>(row) / height;
-    const math::Span down(static_cast<int>(row) % height, height,
-                          side);  // The cells over a pixel: the same rule, turned round.
+    // The cells over a pixel: the same rule, turned round.
+    const math::Span down(static_cast<int>(row) % height, height, side);
     Pack<N> sum{};
     for (int x = 0, last_first = -1, last_end = -1; x < width; ++x) {
       const math::Span across(x, width, side);
       if (across.first != last_first || across.end != last_end) {
-        last_first = across.first, last_end = across.end, sum = {};
+        last_first = across.first;
+        last_end = across.end;
+        sum = {};
         for (int cy = down.first; cy < down.end; ++cy) {
           for (int cx = across.first; cx < across.end; ++cx) {
             const float share =
@@ -141,11 +148,15 @@ void execute(const op::MaxPoolGrad& op, const Context& context) {
 
 void execute(const op::MeanPool& op, const Context& context) {
   with_packs(op.x.type, {op.channels}, {op.x}, [&]<class T, int N>() {
-    constexpr int kNarrow =
-        std::min(N, 2);  // A global mean has few outputs, and needs more threads than packs of eight give.
-    const int64_t values = op.images * (op.backward ? op.height : op.cells * op.cells) * op.channels;
-    launch(op.backward ? mean_pool_grad_kernel<T, N> : mean_pool_kernel<T, kNarrow>,
-           blocks_for(values / (op.backward ? N : kNarrow), context), kThreads, 0, context, op);
+    if (op.backward) {
+      const int64_t threads = op.images * op.height * op.channels / N;
+      launch(mean_pool_grad_kernel<T, N>, blocks_for(threads, context), kThreads, 0, context, op);
+    } else {
+      // A global mean has few outputs, and needs more threads than packs of eight give.
+      constexpr int kNarrow = std::min(N, 2);
+      const int64_t threads = op.images * op.cells * op.cells * op.channels / kNarrow;
+      launch(mean_pool_kernel<T, kNarrow>, blocks_for(threads, context), kThreads, 0, context, op);
+    }
   });
 }
 

@@ -24,7 +24,13 @@ class KernelBackend : public Backend {
 
  protected:
   KernelBackend(std::string name, std::string software, Precision precision)
-      : Backend({std::move(name), std::move(software), precision, DType::kF32, storage_for(precision), false, 8}) {}
+      : Backend({.name = std::move(name),
+                 .software = std::move(software),
+                 .precision = precision,
+                 .real = DType::kF32,
+                 .storage = storage_for(precision),
+                 .on_host = false,
+                 .image_channels = kImageChannels}) {}
 
   // Each returns false, having done nothing, if its library has no kernel for the op. None applies dropout.
   virtual bool library_matmul(const op::Matmul& op) = 0;
@@ -45,7 +51,7 @@ class KernelBackend : public Backend {
   }
 
   void run_one(const op::Matmul& op) {
-    Epilogue rest{op.c, op.c, {}, {}, op.m * op.n, op.n, false, op.dropout};
+    Epilogue rest{.in = op.c, .out = op.c, .count = op.m * op.n, .columns = op.n, .dropout = op.dropout};
     if (!multiply_thin(op, context) && !library_matmul(op)) {
       op::Matmul plain = op;
       std::swap(plain.bias, rest.bias);
@@ -61,7 +67,7 @@ class KernelBackend : public Backend {
       convolve({ConvCall::kForward, {op.window, op.outputs, op.x, op.filter, op.y}});
       execute(Epilogue{op.y, op.y, op.residual, op.bias, count, op.outputs, op.relu}, context);
     }
-    if (op.alarm) watch(op.y, count, op.alarm.as<float>(), context);
+    if (op.overflow_flag) watch(op.y, count, op.overflow_flag.as<float>(), context);
   }
 
   void run_one(const op::ConvInputGrad& op) {
@@ -75,7 +81,9 @@ class KernelBackend : public Backend {
     const int64_t count = f.outputs * f.window.patch();
     const Buffer gradient{context.scratch(count), f.x.type};
     convolve({ConvCall::kFilterGrad, {f.window, f.outputs, f.x, gradient, op.y_gradient}});
-    execute(op::Copy{gradient, op.filter_gradient, 1, count, count, count, true}, context);
+    op::Copy add{gradient, op.filter_gradient, 1, count, count, count};
+    add.accumulate = true;
+    execute(add, context);
   }
 
   void run_one(const op::SelfAttention& op) {

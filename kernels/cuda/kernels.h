@@ -9,6 +9,8 @@
 // The launchers of our own CUDA kernels. They only queue work on the stream.
 namespace milgrad::cuda {
 
+constexpr int kImageChannels = 8;  // Padding RGB to these spares cuDNN a padded copy of its own.
+
 struct Context {
   cudaStream_t stream;
   int processors;
@@ -25,8 +27,8 @@ struct Epilogue {
 };
 
 void execute(const Epilogue& op, const Context& context);
-// Sets `alarm` to NaN if any of the values is not finite.
-void watch(Buffer values, int64_t count, float* alarm, const Context& context);
+// Sets `overflow_flag` to NaN if any of the values is not finite.
+void watch(Buffer values, int64_t count, float* overflow_flag, const Context& context);
 void execute(const op::Fill& op, const Context& context);
 void execute(const op::Copy& op, const Context& context);
 void execute(const op::Elementwise& op, const Context& context);

@@ -29,9 +29,11 @@ constexpr int kWarp = 32;
 constexpr int kThreads = 256;
 constexpr unsigned kAllLanes = 0xffffffff;
 
+constexpr int kUsualWaves = 16;
+
 // Enough blocks for `threads` threads, up to `waves` for each multiprocessor. Kernels loop over the rest. Where `waves`
 // is small, the kernel's registers must leave room for as many, or the last blocks run alone.
-inline int blocks_for(int64_t threads, const Context& context, int waves = 16) {
+inline int blocks_for(int64_t threads, const Context& context, int waves = kUsualWaves) {
   return std::clamp<int64_t>(math::ceil_div(threads, kThreads), 1, context.processors * waves);
 }
 __device__ inline int64_t grid_thread() { return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x; }

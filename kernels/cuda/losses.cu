@@ -45,14 +45,15 @@ __global__ void unit_rows_kernel(op::UnitRows op) {
 }  // namespace
 
 void execute(const op::RowLoss& op, const Context& context) {
-  const bool narrow = op.columns <= 8;
-  const int blocks = blocks_for(narrow ? op.rows : op.rows * kWarp, context, 4);
-  launch(narrow ? row_loss_kernel<math::Solo> : row_loss_kernel<Warp>, blocks, kThreads, kWarp * sizeof(float), context,
+  constexpr int kFewColumns = 8, kLossWaves = 4;
+  const bool narrow = op.columns <= kFewColumns;
+  const int blocks = blocks_for(narrow ? op.rows : op.rows * kWarp, context, kLossWaves);
+  launch(narrow ? row_loss_kernel<math::Solo> : row_loss_kernel<Warp>, blocks, kThreads, Block::kSharedBytes, context,
          op, context.scratch(blocks), context.arrivals);
 }
 
 void execute(const op::UnitRows& op, const Context& context) {
-  launch(unit_rows_kernel, op.rows, kThreads, kWarp * sizeof(float), context, op);
+  launch(unit_rows_kernel, op.rows, kThreads, Block::kSharedBytes, context, op);
 }
 
 }  // namespace milgrad::cuda

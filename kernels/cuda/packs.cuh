@@ -1,6 +1,6 @@
 #pragma once
 
-// How kernels move their data: in wide accesses, with several under way at once.
+// How kernels move their data: in accesses of up to 16 bytes, with several under way at once.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -29,10 +29,13 @@ __device__ void each_fetched(int64_t first, int64_t end, int step, const Fetch& 
   }
 }
 
+constexpr int kAccessBytes = 16;  // The most that one load or store moves.
+constexpr int kFullPack = 8;      // Values. In 16 bits, they are one access.
+
 // The bits of N neighbouring values, which move in one access, or two if they are eight floats.
 template <class T, int N>
 struct Stored {
-  static constexpr int kBytes = sizeof(T) * N, kWords = (kBytes + 15) / 16;
+  static constexpr int kBytes = sizeof(T) * N, kWords = (kBytes + kAccessBytes - 1) / kAccessBytes;
   using Word = std::tuple_element_t<std::countr_zero<unsigned>(kBytes / kWords),
                                     std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
   Word words[kWords];
@@ -94,7 +97,7 @@ __device__ T* typed(const Buffer& buffer) {
   return static_cast<T*>(buffer.data);
 }
 
-// Calls body.operator()<T>() with the C++ type of a wide buffer.
+// Calls body.operator()<T>() with the C++ type of a real or storage buffer.
 template <class Body>
 void with_type(DType type, const Body& body) {
   if (type == DType::kF16) return body.template operator()<__half>();
@@ -107,9 +110,15 @@ template <class Body>
 void with_packs(DType type, std::initializer_list<int64_t> lengths, std::initializer_list<Buffer> buffers,
                 const Body& body) {
   const bool packed =
-      std::ranges::all_of(lengths, [](int64_t length) { return length % 8 == 0; }) &&
-      std::ranges::all_of(buffers, [](Buffer b) { return reinterpret_cast<uintptr_t>(b.data) % 16 == 0; });
-  with_type(type, [&]<class T>() { packed ? body.template operator()<T, 8>() : body.template operator()<T, 1>(); });
+      std::ranges::all_of(lengths, [](int64_t length) { return length % kFullPack == 0; }) &&
+      std::ranges::all_of(buffers, [](Buffer b) { return reinterpret_cast<uintptr_t>(b.data) % kAccessBytes == 0; });
+  with_type(type, [&]<class T>() {
+    if (packed) {
+      body.template operator()<T, kFullPack>();
+    } else {
+      body.template operator()<T, 1>();
+    }
+  });
 }
 
 }  // namespace milgrad::cuda

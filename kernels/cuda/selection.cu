@@ -5,6 +5,7 @@ namespace milgrad::cuda {
 namespace {
 
 constexpr int kSelectThreads = 1024;
+constexpr int kKeyBits = 64;
 constexpr int kDigitBits = 11, kBins = 1 << kDigitBits;  // Two bins a thread.
 constexpr int kSpare = 192;                              // How many more candidates than wanted are worth ranking.
 
@@ -46,9 +47,10 @@ __global__ void __launch_bounds__(kSelectThreads) top_k_kernel(op::TopK op, uint
   };
   uint64_t bound = 0, settled = 0;  // The digits of the bound so far, and their mask.
   int above = 0;
-  for (int shift = 64, within = rows; above + within > wanted + kSpare;) {
+  for (int shift = kKeyBits, within = rows; above + within > wanted + kSpare;) {
     shift = math::max(shift - kDigitBits, 0);
-    shared.bins[threadIdx.x] = shared.bins[threadIdx.x + kSelectThreads] = 0;
+    shared.bins[threadIdx.x] = 0;
+    shared.bins[threadIdx.x + kSelectThreads] = 0;
     __syncthreads();
 #pragma unroll 8
     for (int row = threadIdx.x; row < rows; row += kSelectThreads) {
@@ -59,7 +61,8 @@ __global__ void __launch_bounds__(kSelectThreads) top_k_kernel(op::TopK op, uint
     choose_bin(shared, wanted - above);
     bound |= static_cast<uint64_t>(shared.digit) << shift;
     settled |= static_cast<uint64_t>(kBins - 1) << shift;
-    above += shared.above, within = shared.within;
+    above += shared.above;
+    within = shared.within;
   }
   if (threadIdx.x == 0) shared.collected = 0;
   __syncthreads();
@@ -132,7 +135,8 @@ void execute(const op::Sample& op, const Context& context) {
 }
 
 void execute(const op::Gather& op, const Context& context) {
-  const int threads = std::min<int64_t>(math::round_up(op.columns, kWarp), 512);
+  constexpr int64_t kMostGatherThreads = 512;
+  const int threads = std::min(math::round_up(op.columns, kWarp), kMostGatherThreads);
   with_type(op.table.type, [&]<class T>() {
     launch(op.scatter ? scatter_kernel<T> : gather_kernel<T>, op.count, threads, 0, context, op);
   });

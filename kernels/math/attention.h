@@ -12,9 +12,10 @@ struct Gate {
 
 template <class T>
 MILGRAD_FORMULA Gate<T> gate(T a, T b) {
-  // One division serves both functions. Past these bounds both are flat to rounding, and the product below is finite.
-  const T tanh_denominator = 1 + exp(min(-2 * a, T{40}));
-  const T sigmoid_denominator = 1 + exp(min(-b, T{40}));
+  // One division serves both functions. Past this exponent both are flat to rounding, and the product below is finite.
+  constexpr T kFlat = 40;
+  const T tanh_denominator = 1 + exp(min(-2 * a, kFlat));
+  const T sigmoid_denominator = 1 + exp(min(-b, kFlat));
   const T shared = reciprocal(tanh_denominator * sigmoid_denominator);
   const T t = 2 * sigmoid_denominator * shared - 1;
   const T s = tanh_denominator * shared;
@@ -56,7 +57,8 @@ struct PoolSums {
   }
   MILGRAD_FORMULA bool floored() const { return std::abs(total) < kFloor * magnitude; }
   MILGRAD_FORMULA T divisor() const {
-    return magnitude == 0 ? 1 : floored() ? std::copysign(kFloor * magnitude, total) : total;
+    if (magnitude == 0) return 1;
+    return floored() ? std::copysign(kFloor * magnitude, total) : total;
   }
   MILGRAD_FORMULA T weight(Pooling pooling, T score) const { return term(pooling, score) / divisor(); }
 
@@ -75,7 +77,9 @@ MILGRAD_FORMULA uint64_t rank_key(float score, uint32_t row) {
 #else
   const auto bits = std::bit_cast<uint32_t>(score + 0.0F);  // The sum turns -0 into 0.
 #endif
-  return static_cast<uint64_t>((bits >> 31) != 0 ? ~bits : bits | 0x80000000U) << 32 | ~row;
+  constexpr uint32_t kSign = 0x80000000U;
+  const uint32_t ordered = (bits & kSign) != 0 ? ~bits : bits | kSign;  // The bits of negative floats count downwards.
+  return static_cast<uint64_t>(ordered) << 32 | ~row;
 }
 
 }  // namespace milgrad::math

@@ -41,10 +41,17 @@ struct LogSumLoss {
   template <class T, class Team>
   MILGRAD_FORMULA T row_share(const Team& team, int64_t row, int64_t rows, int64_t columns, const int32_t* labels,
                               const T* scores, T* gradient) const {
-    const int64_t y = target == Target::kLabel    ? labels[row]
-                      : target == Target::kOwnBag ? row / (rows / columns)
-                                                  : (row + rows / 2) % rows;
-    const int64_t left_out = target == Target::kLabel ? -1 : target == Target::kOwnBag ? y : row;
+    constexpr int64_t kNone = -1;
+    int64_t y = 0, left_out = kNone;
+    if (target == Target::kLabel) {
+      y = labels[row];
+    } else if (target == Target::kOwnBag) {
+      y = row / (rows / columns);
+      left_out = y;
+    } else {
+      y = (row + rows / 2) % rows;
+      left_out = row;
+    }
     const T* s = scores + row * columns;
     const T own = y >= 0 && y < columns ? s[y] : T{NAN};
     const T sharpness = 1 / static_cast<T>(temperature);
@@ -68,13 +75,14 @@ struct LogSumLoss {
 // Writes x / ‖x‖ or, given the gradient of that, the gradient of x. A vector of zeros stays one.
 template <class T, class Team>
 MILGRAD_FORMULA void unit_row(const Team& team, int64_t width, const T* x, const T* gradient, T* out) {
+  constexpr T kLeastLength = 1e-12;
   T square = 0;
   T along = 0;
   for (int64_t j = team.rank(); j < width; j += Team::kSize) {
     square += x[j] * x[j];
     along += gradient != nullptr ? x[j] * gradient[j] : 0;
   }
-  const T inverse = 1 / max(std::sqrt(team.sum(square)), T{1e-12});
+  const T inverse = 1 / max(std::sqrt(team.sum(square)), kLeastLength);
   along = team.sum(along) * inverse * inverse;
   for (int64_t j = team.rank(); j < width; j += Team::kSize) {
     out[j] = (gradient != nullptr ? gradient[j] - x[j] * along : x[j]) * inverse;

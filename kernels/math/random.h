@@ -4,9 +4,13 @@
 
 namespace milgrad::math {
 
+// Multipliers that spread bits well: MurmurHash3's two, and a prime near 2^32 over the golden ratio.
+constexpr uint32_t kMurmurFirst = 0x85ebca6bU, kMurmurSecond = 0xc2b2ae35U, kGoldenPrime = 0x9e3779b1U;
+
+// MurmurHash3's last step.
 MILGRAD_FORMULA uint32_t scramble(uint32_t x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bU;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
+  x = (x ^ (x >> 16)) * kMurmurFirst;
+  x = (x ^ (x >> 13)) * kMurmurSecond;
   return x ^ (x >> 16);
 }
 
@@ -16,9 +20,9 @@ struct RandomKey {
 
   // Two rounds, with half of the key before each: streams with different keys are not shifts of one another.
   MILGRAD_FORMULA uint32_t bits(uint32_t counter) const {
-    uint32_t x = (counter ^ first) * 0x9e3779b1U;
-    x = ((x ^ (x >> 15)) + second) * 0x85ebca6bU;
-    return (x ^ (x >> 13)) * 0xc2b2ae35U;
+    uint32_t x = (counter ^ first) * kGoldenPrime;
+    x = ((x ^ (x >> 15)) + second) * kMurmurFirst;
+    return (x ^ (x >> 13)) * kMurmurSecond;
   }
 };
 
@@ -48,20 +52,22 @@ struct Dropout {
 
   template <class T>
   MILGRAD_FORMULA DropoutMask<T> mask() const {
-    return {stream.key(), static_cast<uint32_t>(rate * 4294967296.0), 1 / static_cast<T>(1 - rate)};
+    constexpr double kPatterns = 0x1p32;  // Of 32 random bits.
+    return {stream.key(), static_cast<uint32_t>(rate * kPatterns), 1 / static_cast<T>(1 - rate)};
   }
 };
 
 // Where `index` goes in a random permutation of [0, count): a Feistel network on the next power of four, applied again
 // until the result is in range. Each draw of a sample without replacement is thus independent work.
 MILGRAD_FORMULA uint32_t permute(RandomKey key, uint32_t index, uint32_t count) {
+  constexpr uint32_t kRounds = 8;
   int half = 2;
   while ((uint64_t{1} << (2 * half)) < count) ++half;
   do {
     uint32_t left = index >> half;
     uint32_t right = index & ((1U << half) - 1);
-    for (uint32_t round = 0; round < 8; ++round) {
-      const uint32_t mixed = left ^ (key.bits(right * 8 + round) >> (32 - half));
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      const uint32_t mixed = left ^ (key.bits(right * kRounds + round) >> (32 - half));
       left = right;
       right = mixed;
     }

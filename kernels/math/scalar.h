@@ -33,17 +33,21 @@ MILGRAD_FORMULA double exp(double x) { return std::exp(x); }
 // Good to 2 units in the last place on the CPU, and with no call or branch, so that loops over it vectorise. It
 // saturates at e^±87 instead of overflowing.
 MILGRAD_FORMULA float exp(float x) {
+  constexpr float kLimit = 87;
 #ifdef __CUDA_ARCH__
-  return __expf(min(x, 87.0F));
+  return __expf(min(x, kLimit));
 #else
-  x = min(max(x, -87.0F), 87.0F);
+  // exp(x) = 2^n · exp(r), with n the integer nearest x / ln 2, and exp(r) by its Taylor series.
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  const float shifted = x * 1.44269504F + kRounder;
+  constexpr float kLn2Above = 0.693359375F, kLn2Excess = 2.12194440e-4F;  // n times the first is exact.
+  constexpr int kExponentBias = 127, kFractionBits = 23;
+  x = min(max(x, -kLimit), kLimit);
+  const float shifted = x * std::numbers::log2e_v<float> + kRounder;
   const float n = shifted - kRounder;
-  const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2 in two parts.
+  const float r = x - n * kLn2Above + n * kLn2Excess;
   const float high = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
   const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * high)));
-  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
+  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + kExponentBias) << kFractionBits);
 #endif
 }
 

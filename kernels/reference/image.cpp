@@ -83,7 +83,12 @@ void Loops::execute(const op::MeanPool& op) {
       for (int64_t x = columns.first; x < columns.end; ++x) {
         double& pixel =
             at(op.x, ((plane / op.channels * op.height + y) * op.width + x) * op.channels + plane % op.channels);
-        (op.backward ? pixel : at(op.y, i)) += (op.backward ? at(op.y, i) : pixel) / (rows.size() * columns.size());
+        const int area = rows.size() * columns.size();
+        if (op.backward) {
+          pixel += at(op.y, i) / area;
+        } else {
+          at(op.y, i) += pixel / area;
+        }
       }
     }
   }

@@ -24,7 +24,8 @@ class Backbone {
   int64_t early_channels() const { return early_channels_; }
   int64_t late_channels() const { return late_channels_; }
 
-  void freeze(const Tensor& alarm);
+  // See Conv::freeze.
+  void freeze(const Tensor& overflow_flag);
 
  private:
   struct Block {
@@ -35,8 +36,12 @@ class Backbone {
     Tensor operator()(Tensor x, Statistics statistics) const;
   };
 
+  enum class Residual { kBasic, kBottleneck };
+  enum class Half { kEarly, kLate };
+
+  void add(Half half, Block block, int64_t channels);
   void build_vgg19(Parameters& parameters, int64_t width);
-  void build_resnet(Parameters& parameters, const BackboneConfig& config, bool bottleneck,
+  void build_resnet(Parameters& parameters, const BackboneConfig& config, Residual residual,
                     const std::array<int, 4>& depths);
 
   std::vector<Block> early_, late_;

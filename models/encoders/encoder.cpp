@@ -10,6 +10,8 @@ namespace milgrad {
 namespace {
 
 constexpr int64_t kTilePixels = 256 * 256;
+constexpr int64_t kHostBatch = 4, kGpuBatch = 64;  // Tiles of that size. Of smaller ones, a batch holds more.
+constexpr int64_t kMostTilesABatch = 256;
 
 BackboneConfig encoder_config(const std::string& name) {
   if (name != "resnet50" && name != "resnet18")
@@ -18,14 +20,14 @@ BackboneConfig encoder_config(const std::string& name) {
 }
 
 std::variant<Backbone, Vit> frozen_network(const Device& device, const std::string& name, const StateDict& weights,
-                                           const Tensor& alarm) {
+                                           const Tensor& overflow_flag) {
   if (is_vit(weights)) return Vit(device, weights);
   Backbone backbone = [&] {
     Parameters parameters(device, 0, stored_source(weights));
     return Backbone(parameters, encoder_config(name));
   }();
-  if (alarm) alarm.fill(0);
-  backbone.freeze(alarm);
+  if (overflow_flag) overflow_flag.fill(0);
+  backbone.freeze(overflow_flag);
   return backbone;
 }
 
@@ -34,9 +36,9 @@ std::variant<Backbone, Vit> frozen_network(const Device& device, const std::stri
 Encoder::Encoder(const Device& device, const std::string& name, const StateDict& weights,
                  std::function<Device()> strict)
     : device_(device),
-      alarm_(device.info().storage == DType::kF16 ? Tensor::resident(device, {1}, DType::kF32) : Tensor()),
-      network_(frozen_network(device, name, weights, alarm_)) {
-  if (alarm_) alarm_at_start_ = alarm_.item();
+      overflow_flag_(device.info().storage == DType::kF16 ? Tensor::resident(device, {1}, DType::kF32) : Tensor()),
+      network_(frozen_network(device, name, weights, overflow_flag_)) {
+  if (overflow_flag_) flag_at_start_ = overflow_flag_.item();
   if (!strict || device.info().storage != DType::kF16) return;
   make_strict_ = [=, make_device = std::move(strict)] {
     return std::make_unique<Encoder>(make_device(), name, weights);
@@ -69,20 +71,21 @@ Tensor Encoder::forward(const Tensor& rgb) const {
   const int64_t chunk =
       device_.info().on_host ? std::max<int64_t>(1, kTilePixels / (rgb.dim(1) * rgb.dim(2))) : rgb.dim(0);
   const auto early = [&](const Tensor& tiles) { return backbone.early(normalise_pixels(tiles, kImageNetScale)); };
-  if (alarm_) alarm_.fill(alarm_at_start_);
+  if (overflow_flag_) overflow_flag_.fill(flag_at_start_);
   const Tensor features = mean_pool(backbone.late(recompute(early, rgb, chunk)), 1);
-  return alarm_ ? features + alarm_ : features;
+  return overflow_flag_ ? features + overflow_flag_ : features;
 }
 
 std::vector<double> Encoder::probe() const {
-  constexpr int kSize = 224;
+  constexpr int kSize = 224, kBackground = 240, kNoiseLevels = 5;
+  constexpr std::array kAbsorbed{110, 170, 70};  // Of red, green and blue, by a purple stain.
   Lane lane(*this, kSize);
   Random random(1);
   for (int pixel = 0; pixel < 2 * kSize * kSize; ++pixel) {
     const int x = pixel % kSize, y = pixel / kSize;
     const double stain = y < kSize ? 0 : std::pow(std::sin(x / 5.0 + std::sin(y / 9.0)) * std::sin(y / 6.0), 2) + 0.3;
     for (int c = 0; c < 3; ++c)
-      lane.pixels()[3 * pixel + c] = 240 - stain * std::array{110, 170, 70}[c] + random.below(5);
+      lane.pixels()[3 * pixel + c] = kBackground - stain * kAbsorbed[c] + random.below(kNoiseLevels);
   }
   std::vector<float> features(2 * width());
   lane.encode(2, features.data());
@@ -111,7 +114,8 @@ Encoder::Lane::Lane(const Encoder& encoder, int64_t tile_size, int64_t input_siz
   }
   const Device& device = encoder.device_;
   const bool on_host = device.info().on_host;
-  const int64_t tiles = std::clamp<int64_t>((on_host ? 4 : 64) * kTilePixels / (size * size), 1, 256);
+  const int64_t tiles =
+      std::clamp<int64_t>((on_host ? kHostBatch : kGpuBatch) * kTilePixels / (size * size), 1, kMostTilesABatch);
   const Shape shape{tiles, size, size, 3};
   staging_ = device.backend().allocate_staging(element_count(shape));
   std::memset(staging_.get(), 0, element_count(shape));

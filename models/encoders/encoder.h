@@ -56,8 +56,9 @@ class Encoder {
   const Encoder& strict_twin() const;
 
   Device device_;
-  Tensor alarm_;  // Only in float16. A transformer needs none: it has no ReLU, so an infinity reaches its output.
-  double alarm_at_start_ = 0;  // NaN if the weights themselves overflow.
+  // Only in float16: NaN once a layer overflows. A transformer has no ReLU, so an infinity reaches its output anyway.
+  Tensor overflow_flag_;
+  double flag_at_start_ = 0;  // NaN if the weights themselves overflow.
   std::variant<Backbone, Vit> network_;
   std::function<std::unique_ptr<Encoder>()> make_strict_;
   mutable std::unique_ptr<Encoder> strict_;

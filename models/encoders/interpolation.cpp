@@ -9,9 +9,12 @@ namespace {
 constexpr int kWeightBits = 22;
 constexpr int32_t kHalfLevel = 1 << (kWeightBits - 1);
 
-// Keys's cubic.
+constexpr double kPlainCubicSlope = -0.75, kSmoothCubicSlope = -0.5;  // PyTorch's and Pillow's.
+
+// Keys's cubic, whose slope at 1 is `a`.
 double cubic(double x, double a) {
-  return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+  if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
 }
 
 uint8_t to_level(int32_t sum) { return std::clamp(sum >> kWeightBits, 0, 255); }
@@ -32,7 +35,8 @@ Taps::Taps(Interpolation kind, int inputs, int outputs) : first(outputs), weight
       const int source = std::clamp(j, 0, inputs - 1);  // The plain one repeats the edge. The others leave it out.
       if (source != j && !plain) continue;
       const double x = std::abs(j + 0.5 - centre) / stretch;
-      const double weight = kind == Interpolation::kBilinear ? std::max(1 - x, 0.0) : cubic(x, plain ? -0.75 : -0.5);
+      const double weight = kind == Interpolation::kBilinear ? std::max(1 - x, 0.0)
+                                                             : cubic(x, plain ? kPlainCubicSlope : kSmoothCubicSlope);
       weights[i][source - first[i]] += weight;
       total += weight;
     }
@@ -43,11 +47,16 @@ Taps::Taps(Interpolation kind, int inputs, int outputs) : first(outputs), weight
 TileResizer::TileResizer(Interpolation kind, int tile_size, int resize, int crop)
     : size_(tile_size), crop_(crop), first_(crop), weights_(crop), narrowed_(3 * tile_size * crop), sums_(3 * crop) {
   const Taps taps(kind, tile_size, resize);
-  for (int i = 0, kept = (resize - crop) / 2; i < crop; ++i, ++kept) {
+  for (int i = 0; i < crop; ++i) {
+    const int kept = (resize - crop) / 2 + i;
     first_[i] = taps.first[kept];
     for (const double weight : taps.weights[kept]) {
       const auto fixed = static_cast<int32_t>(std::lround(weight * (1 << kWeightBits)));
-      fixed == 0 && weights_[i].empty() ? void(++first_[i]) : weights_[i].push_back(fixed);
+      if (fixed == 0 && weights_[i].empty()) {
+        ++first_[i];
+      } else {
+        weights_[i].push_back(fixed);
+      }
     }
     while (weights_[i].back() == 0) weights_[i].pop_back();
   }

@@ -63,7 +63,8 @@ class Vit::Loader {
     if (has(layer_scale)) {
       for (int64_t row = 0; const float scale : take(layer_scale, {outputs})) {
         for (float& value : std::span(&weight[row * inputs], inputs)) value *= scale;
-        bias[row++] *= scale;
+        bias[row] *= scale;
+        ++row;
       }
     }
     const Linear layer{frozen({outputs, inputs}, weight), frozen({outputs}, bias)};
@@ -131,7 +132,11 @@ Vit::Vit(const Device& device, const StateDict& weights) : settings_(VitSettings
 // [tiles, tokens, width]
 Tensor Vit::embed(const Tensor& rgb) const {
   PixelScale scale{settings_.mean, settings_.deviation};
-  for (int c = 0; c < 3; ++c) scale.mean[c] *= 255, scale.deviation[c] *= 255;
+  constexpr float kWhite = 255;
+  for (int c = 0; c < 3; ++c) {
+    scale.mean[c] *= kWhite;
+    scale.deviation[c] *= kWhite;
+  }
   const Tensor patches = conv2d(normalise_pixels(rgb, scale), patch_filter_,
                                 {.stride = patch_filter_.dim(1), .bias = patch_bias_, .padded = false});
   return concat({prefix_ + Tensor::full(rgb.device(), {rgb.dim(0), 1, 1}, 0),
@@ -175,9 +180,10 @@ StateDict Vit::seeded_weights(int64_t width, int depth, uint64_t seed) {
     parameters.add(name + ".weight", {width}, {1, 0.1});
     parameters.add(name + ".bias", {width}, Init::uniform(0.1));
   };
-  const Conv patches(parameters, "patch_embed.proj", {3, width, 16});
+  constexpr int64_t kPatchSize = 16, kPatchesAcross = 14, kHeadSize = 64;
+  const Conv patches(parameters, "patch_embed.proj", {3, width, kPatchSize});
   parameters.add("cls_token", {1, 1, width}, Init::uniform(1));
-  parameters.add("pos_embed", {1, 1 + 14 * 14, width}, Init::uniform(1));
+  parameters.add("pos_embed", {1, 1 + kPatchesAcross * kPatchesAcross, width}, Init::uniform(1));
   for (int block = 0; block < depth; ++block) {
     const std::string name = fmt::format("blocks.{}.", block);
     for (const char* layer : {"norm1", "norm2"}) norm(name + layer);
@@ -189,8 +195,9 @@ StateDict Vit::seeded_weights(int64_t width, int depth, uint64_t seed) {
   norm("norm");
   StateDict weights{.source = "seeded weights"};
   store(parameters, weights);
-  VitSettings{
-      .heads = static_cast<int>(width / 64), .mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}}
+  VitSettings{.heads = static_cast<int>(width / kHeadSize),
+              .mean = {0.485F, 0.456F, 0.406F},
+              .deviation = {0.229F, 0.224F, 0.225F}}
       .store(weights);
   return weights;
 }

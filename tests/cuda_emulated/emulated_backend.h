@@ -21,12 +21,19 @@ class EmulatedBackend : public KernelBackend {
  public:
   explicit EmulatedBackend(Precision precision) : KernelBackend("emulated GPU", "emulator", precision) {
     const auto scratch = [this](int64_t count) {
-      return static_cast<float*>((scratch_ = EmulatedBackend::allocate(count * sizeof(float))).get());
+      scratch_ = EmulatedBackend::allocate(count * sizeof(float));
+      return static_cast<float*>(scratch_.get());
     };
     context = {nullptr, 2, scratch, &arrivals_};
   }
 
-  void run(const op::Any& op) override { recording_ ? recording_->push_back(op) : KernelBackend::run(op); }
+  void run(const op::Any& op) override {
+    if (recording_) {
+      recording_->push_back(op);
+    } else {
+      KernelBackend::run(op);
+    }
+  }
 
   std::shared_ptr<void> allocate(size_t bytes) override {
     std::shared_ptr<void> memory(operator new (bytes, std::align_val_t{256}),
@@ -52,38 +59,42 @@ class EmulatedBackend : public KernelBackend {
  private:
   template <class Visit>
   static void with_values(Buffer buffer, const Visit& visit) {
-    buffer.type == DType::kF16    ? visit(buffer.as<__half>())
-    : buffer.type == DType::kBf16 ? visit(buffer.as<__nv_bfloat16>())
-                                  : visit(buffer.as<float>());
+    if (buffer.type == DType::kF16) {
+      visit(buffer.as<__half>());
+    } else if (buffer.type == DType::kBf16) {
+      visit(buffer.as<__nv_bfloat16>());
+    } else {
+      visit(buffer.as<float>());
+    }
   }
 
-  Buffer widen(Buffer buffer, int64_t count) {
+  Buffer to_floats(Buffer buffer, int64_t count) {
     if (!buffer) return {};
-    with_values(buffer, [&](const auto* values) { widened_.emplace_back(values, values + count); });
-    return {widened_.back().data()};
+    with_values(buffer, [&](const auto* values) { float_copies_.emplace_back(values, values + count); });
+    return {float_copies_.back().data()};
   }
 
-  bool finish(const op::Any& op, Buffer wide, Buffer out, int64_t count) {
+  bool finish(const op::Any& op, Buffer in_floats, Buffer out, int64_t count) {
     cpu_->run(op);
-    with_values(out, [&](auto* values) { std::copy_n(wide.as<float>(), count, values); });
-    widened_.clear();
+    with_values(out, [&](auto* values) { std::copy_n(in_floats.as<float>(), count, values); });
+    float_copies_.clear();
     return true;
   }
 
   bool library_matmul(const op::Matmul& op) override {
     if ((op.bias || op.relu) && op.n % 2 == 1) return false;
-    const op::Matmul wide{widen(op.a, op.m * op.k),
-                          widen(op.b, op.k * op.n),
-                          widen(op.c, op.m * op.n),
-                          op.m,
-                          op.n,
-                          op.k,
-                          op.transpose_a,
-                          op.transpose_b,
-                          op.accumulate,
-                          widen(op.bias, op.n),
-                          op.relu};
-    return finish(wide, wide.c, op.c, op.m * op.n);
+    const op::Matmul in_floats{to_floats(op.a, op.m * op.k),
+                               to_floats(op.b, op.k * op.n),
+                               to_floats(op.c, op.m * op.n),
+                               op.m,
+                               op.n,
+                               op.k,
+                               op.transpose_a,
+                               op.transpose_b,
+                               op.accumulate,
+                               to_floats(op.bias, op.n),
+                               op.relu};
+    return finish(in_floats, in_floats.c, op.c, op.m * op.n);
   }
 
   bool library_conv(const ConvCall& call) override {
@@ -91,30 +102,31 @@ class EmulatedBackend : public KernelBackend {
     if ((c.bias || c.relu || c.residual) && c.outputs % 2 == 1) return false;
     const int64_t xs = c.window.in_pixels() * c.window.channels, filters = c.outputs * c.window.patch(),
                   ys = c.window.out_pixels() * c.outputs;
-    const op::Conv wide{c.window,
-                        c.outputs,
-                        widen(c.x, xs),
-                        widen(c.filter, filters),
-                        widen(c.y, ys),
-                        widen(c.bias, c.outputs),
-                        widen(c.residual, ys),
-                        c.relu};
+    const op::Conv in_floats{c.window,
+                             c.outputs,
+                             to_floats(c.x, xs),
+                             to_floats(c.filter, filters),
+                             to_floats(c.y, ys),
+                             to_floats(c.bias, c.outputs),
+                             to_floats(c.residual, ys),
+                             c.relu};
     if (call.pass == ConvCall::kForward) {
-      finish(wide, wide.y, c.y, ys);
+      finish(in_floats, in_floats.y, c.y, ys);
       if (c.relu && c.y.type == DType::kF16)  // The worst that cuDNN's ReLU may do.
         std::replace_if(
             c.y.as<__half>(), c.y.as<__half>() + ys, [](float value) { return std::isnan(value); }, __half(0.0F));
       return true;
     }
-    if (call.pass == ConvCall::kInputGrad) return finish(op::ConvInputGrad{wide, wide.y, wide.x}, wide.x, c.x, xs);
-    cpu_->run(op::Fill{wide.filter, filters, 0});
-    return finish(op::ConvFilterGrad{wide, wide.y, wide.filter}, wide.filter, c.filter, filters);
+    if (call.pass == ConvCall::kInputGrad)
+      return finish(op::ConvInputGrad{in_floats, in_floats.y, in_floats.x}, in_floats.x, c.x, xs);
+    cpu_->run(op::Fill{in_floats.filter, filters, 0});
+    return finish(op::ConvFilterGrad{in_floats, in_floats.y, in_floats.filter}, in_floats.filter, c.filter, filters);
   }
 
   bool library_attention(const op::SelfAttention& /*op*/) override { return false; }
 
   std::shared_ptr<Backend> cpu_ = make_cpu_backend(Precision::kFloat32);
-  std::list<std::vector<float>> widened_;
+  std::list<std::vector<float>> float_copies_;
   std::shared_ptr<void> scratch_;
   std::optional<std::vector<op::Any>> recording_;
   int arrivals_ = 0;

@@ -7,14 +7,17 @@
 namespace milgrad {
 namespace {
 
-Device emulated(Precision precision, bool reversed = false) {
-  cuda::emulator::reversed = reversed;
+// The order in which blocks and warps take their turns.
+enum class Turns { kForward, kReversed };
+
+Device emulated(Precision precision, Turns turns = Turns::kForward) {
+  cuda::emulator::reversed = turns == Turns::kReversed;
   return Device(std::make_shared<cuda::EmulatedBackend>(precision), Pool::Policy::kExact);
 }
 
 TEST(Emulated, EveryOpMatchesTheReferenceInBothOrders) {
-  expect_every_op_agrees(emulated(Precision::kFloat32, false));
-  expect_every_op_agrees(emulated(Precision::kBfloat16, true));
+  expect_every_op_agrees(emulated(Precision::kFloat32, Turns::kForward));
+  expect_every_op_agrees(emulated(Precision::kBfloat16, Turns::kReversed));
 }
 
 TEST(Emulated, Float16PassesTheCheckThatARealGpuMust) { check_device(emulated(Precision::kFloat16)); }
@@ -22,7 +25,8 @@ TEST(Emulated, Float16PassesTheCheckThatARealGpuMust) { check_device(emulated(Pr
 TEST(Emulated, EveryModelMatchesTheReference) { expect_every_model_agrees(emulated(Precision::kBfloat16)); }
 
 TEST(Emulated, TopKTakesManyRowsAndTies) {
-  for (const bool reversed : {false, true}) expect_top_k_agrees(emulated(Precision::kFloat32, reversed), 2500);
+  for (const Turns turns : {Turns::kForward, Turns::kReversed})
+    expect_top_k_agrees(emulated(Precision::kFloat32, turns), 2500);
 }
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {
@@ -69,19 +73,19 @@ TEST(Emulated, EveryRungOfTheLaddersMatchesTheReference) {
   using namespace ladders;
   for (const Ladder& ladder :
        {gated_attention_ladder(19, 40), softmax_pool_ladder(300, 12), smooth_svm_ladder(300), nt_xent_ladder(38, 20)}) {
-    for (const bool reversed : {false, true})
-      EXPECT_EQ(ladder.check(emulated(Precision::kFloat32, reversed)).size(), 4);
+    for (const Turns turns : {Turns::kForward, Turns::kReversed})
+      EXPECT_EQ(ladder.check(emulated(Precision::kFloat32, turns)).size(), 4);
   }
 }
 
-TEST(Emulated, AConvolutionThatOverflowsFloat16RaisesItsAlarm) {
+TEST(Emulated, AConvolutionThatOverflowsFloat16SetsItsFlag) {
   const Device device = emulated(Precision::kFloat16);
   for (const double value : {8000.0, 8200.0}) {
-    const Tensor alarm = Tensor::full(device, {1}, 0), images = Tensor::full(device, {1, 30, 30, 8}, 1);
+    const Tensor overflow_flag = Tensor::full(device, {1}, 0), images = Tensor::full(device, {1, 30, 30, 8}, 1);
     images.view(8, {8}).fill(value);
     conv2d(to_storage(images), Tensor::full(device, {8, 1, 1, 8}, 1),
-           {.activation = Activation::kRelu, .alarm = alarm});
-    EXPECT_EQ(std::isnan(alarm.item()), 8 * value > 65504);
+           {.activation = Activation::kRelu, .overflow_flag = overflow_flag});
+    EXPECT_EQ(std::isnan(overflow_flag.item()), 8 * value > 65504);
   }
 }
 
@@ -115,7 +119,7 @@ TEST(Emulated, ColumnSumsTakeHundredsOfRuns) {
   backend->context.processors = 160;
   const Device device(backend, Pool::Policy::kExact);
   using Inputs = const std::vector<Tensor>&;
-  const CaseInput values{{5101, 33}, CaseInput::kWide};
+  const CaseInput values{{5101, 33}, CaseInput::kStored};
   expect_agreement(
       {"pool", {{{5101, 3}, CaseInput::kReal, 8}, values}, [](Inputs x) { return attention_pool(x[0], x[1]); }},
       device);

@@ -11,7 +11,11 @@ __global__ void cosine_pairs(const float* vectors, float* cosines, int64_t rows,
   if (grid_thread() >= rows * rows) return;
   const float *a = vectors + grid_thread() / rows * width, *b = vectors + grid_thread() % rows * width;
   float ab = 0, aa = 0, bb = 0;
-  for (int64_t j = 0; j < width; ++j) ab += a[j] * b[j], aa += a[j] * a[j], bb += b[j] * b[j];
+  for (int64_t j = 0; j < width; ++j) {
+    ab += a[j] * b[j];
+    aa += a[j] * a[j];
+    bb += b[j] * b[j];
+  }
   cosines[grid_thread()] = ab / sqrtf(aa * bb);
 }
 

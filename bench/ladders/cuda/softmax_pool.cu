@@ -5,6 +5,8 @@
 namespace milgrad::ladders {
 namespace {
 
+constexpr int64_t kRunRows = 128;
+
 // A thread adds up N columns over a run of rows.
 template <int N>
 __global__ void pool_rows(const float* weights, const float* values, float* pooled, int64_t rows, int width,
@@ -34,14 +36,14 @@ Tensors pool_by_columns(const Tensors& x) { return pool_in_runs<1>(x, exp(log_so
 
 // 2. Split the rows too, and add the runs atomically. The GPU is full, but the order of the additions, and so the last
 // bits, change from launch to launch.
-Tensors pool_by_runs(const Tensors& x) { return pool_in_runs<1>(x, exp(log_softmax(x[0], 0)), 128); }
+Tensors pool_by_runs(const Tensors& x) { return pool_in_runs<1>(x, exp(log_softmax(x[0], 0)), kRunRows); }
 
 // 3. The softmax's several launches now take longer than the sum that they serve. A softmax is the same under any
 // shift, so leave out the maximum, divide the short result instead of the long weights, and load 16 bytes a thread.
 // This overflows once a score passes 88.
 Tensors pool_unnormalised(const Tensors& x) {
   const Tensor terms = exp(x[0]);
-  return {pool_in_runs<4>(x, terms, 128)[0] / sum(terms)};
+  return {pool_in_runs<4>(x, terms, kRunRows)[0] / sum(terms)};
 }
 
 // 4. kernels/cuda/attention_pool.cu shifts each run by its own maximum, which is safe and needs no pass over the
@@ -57,7 +59,7 @@ Ladder softmax_pool_ladder(int64_t rows, int64_t width) {
           4.0 * rows * width,
           {{"a thread a column", pool_by_columns},
            {"runs of rows, added atomically", pool_by_runs},
-           {"divide last, wide loads", pool_unnormalised},
+           {"divide last, 16-byte loads", pool_unnormalised},
            {"shipped", shipped_pool}}};
 }
 

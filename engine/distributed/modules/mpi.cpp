@@ -16,11 +16,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto kBarrierPause = 100us;
+constexpr auto kPulsePause = 200ms, kAnswerPause = 20ms;
+
 // MPI's own waits spin, which would take a CPU from the backward pass.
 bool sleep_until_done(MPI_Request& request, std::chrono::microseconds pause, int64_t most_pauses = INT64_MAX) {
   int done = 0;
-  for (int64_t i = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0 && i < most_pauses; ++i)
+  MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  for (int64_t i = 0; done == 0 && i < most_pauses; ++i) {
     std::this_thread::sleep_for(pause);
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  }
   return done != 0;
 }
 
@@ -76,7 +82,7 @@ class MpiRanks : public Ranks {
       lock.unlock();
       MPI_Request all_here = MPI_REQUEST_NULL;
       MPI_Ibarrier(MPI_COMM_WORLD, &all_here);
-      sleep_until_done(all_here, 100us);
+      sleep_until_done(all_here, kBarrierPause);
       MPI_Allreduce(MPI_IN_PLACE, array.values.get(), array.count, array.type, MPI_SUM, MPI_COMM_WORLD);
       lock.lock();
       queue_.pop_front();
@@ -87,11 +93,11 @@ class MpiRanks : public Ranks {
   // No launcher notices a frozen node, and srun by default lets the survivors of a dead rank wait for ever. Pauses are
   // counted instead of time, so that a job which is suspended as a whole goes on.
   void watch(const std::stop_token& stop, int patience_seconds) {
-    for (int working = 1; working > 0; std::this_thread::sleep_for(200ms)) {
+    for (int working = 1; working > 0; std::this_thread::sleep_for(kPulsePause)) {
       working = stop.stop_requested() ? 0 : 1;
       MPI_Request answered = MPI_REQUEST_NULL;
       MPI_Iallreduce(MPI_IN_PLACE, &working, 1, MPI_INT, MPI_SUM, pulse_, &answered);
-      if (sleep_until_done(answered, 20ms, int64_t{50} * patience_seconds)) continue;
+      if (sleep_until_done(answered, kAnswerPause, 1s / kAnswerPause * patience_seconds)) continue;
       std::fprintf(stderr, "milgrad: rank %d: another rank has not answered for %d s; the same command resumes\n",
                    rank_, patience_seconds);
       MPI_Abort(MPI_COMM_WORLD, 1);

@@ -31,7 +31,11 @@ class NcclSums : public Sums {
 
   ~NcclSums() override {
     // After a failure, a sum may be waiting for a rank that will never come.
-    std::uncaught_exceptions() > 0 ? ncclCommAbort(communicator_) : ncclCommDestroy(communicator_);
+    if (std::uncaught_exceptions() > 0) {
+      ncclCommAbort(communicator_);
+    } else {
+      ncclCommDestroy(communicator_);
+    }
     cudaEventDestroy(reached_);
     cudaStreamDestroy(sums_);
   }
