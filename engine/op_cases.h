@@ -8,12 +8,11 @@ namespace milgrad {
 
 struct CaseInput {
   enum Kind {
-    kReal,            // Uniform in ±scale.
-    kStored,          // The same, in the storage type.
-    kPositive,        // In (scale / 2, 3·scale / 2).
-    kIndices,         // int32 below scale.
-    kPixels,          // uint8
-    kWide = kStored,  // The older name.
+    kReal,      // Uniform in ±scale.
+    kStored,    // The same, in the storage type.
+    kPositive,  // In (scale / 2, 3·scale / 2).
+    kIndices,   // int32 below scale.
+    kPixels,    // uint8
   };
   Shape shape;
   Kind kind = kReal;

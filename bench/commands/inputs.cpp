@@ -15,9 +15,9 @@
 namespace milgrad {
 namespace {
 
-constexpr int64_t kSide = 256, kAcross = 100, kTumourSide = 5;  // The tumour is a square of tiles in the corner.
+constexpr int64_t kSide = 256, kAcross = 100, kTumorSide = 5;  // The tumour is a square of tiles in the corner.
 
-void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, bool tumour, Random random) {
+void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, bool tumor, Random random) {
   const FeatureHeader header{.width = width,
                              .identity = {"generated", "none", 0.5, kSide},
                              .tile_extent = kSide,
@@ -28,7 +28,7 @@ void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, 
   std::vector<TileCorner> corners(tiles);
   for (int64_t tile = 0; tile < tiles; ++tile) {
     corners[tile] = {tile % kAcross * kSide, tile / kAcross * kSide};
-    const bool inside = tumour && std::max(tile % kAcross, tile / kAcross) < kTumourSide;
+    const bool inside = tumor && std::max(tile % kAcross, tile / kAcross) < kTumorSide;
     for (int64_t j = 0; j < width; ++j) features[tile * width + j] = random.uniform(0, inside && j < 64 ? 0.6 : 0.2);
   }
   write_features(path, header, [&](const AppendTiles& append) { append(features, corners); });
@@ -39,14 +39,14 @@ void write_bags(const std::filesystem::path& folder, int slides, int64_t mean_ti
   const std::string outline =
       fmt::format(R"({{"type":"Feature","properties":{{"classification":{{"name":"Tumor"}}}},)"
                   R"("geometry":{{"type":"Polygon","coordinates":[[[0,0],[{0},0],[{0},{0}],[0,{0}],[0,0]]]}}}})",
-                  kTumourSide * kSide);
+                  kTumorSide * kSide);
   std::string labels = "slide_id,label\n";
   for (int i = 0; i < slides; ++i) {
     const std::string id = fmt::format("bag{}", i);
-    const bool tumour = i % 2 == 1;
-    write_bag(folder / "features" / (id + ".h5"), mean_tiles * (1 + (i + 3) % 7) / 4, width, tumour, Random(i));
-    if (tumour) write_whole(folder / "annotations" / (id + ".geojson"), outline);
-    labels += fmt::format("{},{}\n", id, tumour ? "tumor" : "normal");
+    const bool tumor = i % 2 == 1;
+    write_bag(folder / "features" / (id + ".h5"), mean_tiles * (1 + (i + 3) % 7) / 4, width, tumor, Random(i));
+    if (tumor) write_whole(folder / "annotations" / (id + ".geojson"), outline);
+    labels += fmt::format("{},{}\n", id, tumor ? "tumor" : "normal");
   }
   write_whole(folder / "labels.csv", labels);
 }

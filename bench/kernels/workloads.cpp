@@ -32,7 +32,7 @@ Workload clam_step(int64_t tiles, int64_t width, bool mixed) {
             const auto model = std::make_shared<Network>(device, recipe_named("clam-mb").head_config(width, 2), 1);
             const Optimizer optimizer(model->parameters(), FitOptions().rule);
             const ClamLosses losses(*model, {});
-            const Tensor features = random_input(device, {{tiles, width}, CaseInput::kWide});
+            const Tensor features = random_input(device, {{tiles, width}, CaseInput::kStored});
             Bag bag{1, tiles};
             for (int32_t tile = 0; tile < tiles; tile += 10) bag.tumor_tiles.push_back(tile);
             const TileTruth truth = TileTruth::of(device, bag);

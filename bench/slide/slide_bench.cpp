@@ -110,7 +110,7 @@ int main(int argc, char** argv) {
   timed_slide = argc > 1 ? argv[1] : scratch / "slide.tiff";
   if (argc == 1)
     write_synthetic_slide(timed_slide,
-                          {.tissue_tiles = 400, .tumour_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
+                          {.tissue_tiles = 400, .tumor_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
   benchmark::RunSpecifiedBenchmarks();
   std::filesystem::remove_all(scratch);
 }

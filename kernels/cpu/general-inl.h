@@ -158,7 +158,7 @@ void execute(const op::Update& op) {
   parallel_for(parts, [&](int64_t part) {
     int64_t start = 0;
     for (int64_t i = 0; start < op.count; ++i) {
-      const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), kFloatsALine);
+      const int64_t size = op.ends[i] - start, share = math::round_up(math::ceil_div(size, parts), kCacheLineFloats);
       update(op, step, start + std::min(size, part * share), start + std::min(size, (part + 1) * share));
       start += size;
     }

@@ -8,8 +8,6 @@
 //   multiply         the op
 namespace milgrad::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kCacheLineFloats = 16;
-
 // Both ask for a cache line to be brought into the second-level cache.
 HWY_INLINE void prefetch_to_read(const float* address) { __builtin_prefetch(address, /*rw=*/0, /*locality=*/2); }
 HWY_INLINE void prefetch_to_write(const float* address) { __builtin_prefetch(address, /*rw=*/1, /*locality=*/2); }

@@ -8,7 +8,7 @@ constexpr hn::ScalableTag<int16_t> kShorts;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
-constexpr int64_t kFloatsALine = 16;  // Of the cache. Threads that write to the same line slow each other down.
+constexpr int64_t kCacheLineFloats = 16;  // Of the cache. Threads that write to the same line slow each other down.
 
 #define MILGRAD_INLINED __attribute__((always_inline))
 
@@ -90,7 +90,7 @@ HWY_INLINE void add_scaled(float factor, const float* in, float* out, int64_t co
 // Calls add(part, sums) for each part in parallel, each with `width` zeroed sums, and adds them to `out` in order.
 template <class Add>
 void add_parts(int64_t parts, int64_t width, float* out, const Add& add) {
-  const int64_t pitch = math::round_up(width, kFloatsALine);
+  const int64_t pitch = math::round_up(width, kCacheLineFloats);
   float* sums = scratch(Slot::kPartials, parts * pitch);
   parallel_for(parts, [&](int64_t part) {
     std::fill_n(sums + part * pitch, width, 0.0F);

@@ -45,7 +45,7 @@ class EpochRunner {
       const Tensor loss = objective_.loss(steps[step], features, noise);
       backward(loss);
       optimizer_.step();
-      total_.copy_from(loss, /*accumulate=*/true);
+      total_.add_from(loss);
     });
     return total_.item() / static_cast<double>(steps.size());
   }

@@ -88,13 +88,13 @@ TEST_F(Figures, PlainClamGivesNoTileProbabilitiesAndNoRegionsOnNormalSlides) {
   ASSERT_TRUE(ends(0, "predict job/features/slide_012.h5 --model job/run --out annotated"));
   EXPECT_THAT(content_of(here_ / "annotated/slide_012/tiles.csv"), HasSubstr("tile_probability"));
   int on_normal = 0;
-  int on_tumour = 0;
+  int on_tumor = 0;
   for (int slide = 11; slide <= 16; ++slide) {
     const int regions = read_shapes(here_ / fmt::format("out/slide_{:03}/regions.geojson", slide)).size();
-    (slide % 2 == 0 ? on_tumour : on_normal) += regions;
+    (slide % 2 == 0 ? on_tumor : on_normal) += regions;
   }
   EXPECT_EQ(on_normal, 0);
-  EXPECT_GE(on_tumour, 1);
+  EXPECT_GE(on_tumor, 1);
 }
 
 TEST_F(Figures, OutlinesOffTheSlideAreAnErrorAndNotADiceOfZero) {

@@ -66,10 +66,10 @@ TEST_F(TheirFiles, TheBoundsOfAnotherToolsFeaturesComeFromTheSlide) {
   create_directories(here_ / "clam");
   std::string labels = "slide_id,label\n";
   for (const std::string id : {"a", "b", "c", "d"}) {
-    const bool tumour = id < "c";
-    labels += id + (tumour ? ",tumor\n" : ",normal\n");
+    const bool tumor = id < "c";
+    labels += id + (tumor ? ",tumor\n" : ",normal\n");
     copy(sample / "off.scn", "slides/" + id + ".scn");
-    if (tumour) copy(sample / "off.geojson", "outlines/" + id + ".geojson");
+    if (tumor) copy(sample / "off.geojson", "outlines/" + id + ".geojson");
     const ForeignFile file(here_ / "clam" / (id + ".h5"));
     file.dataset("coords", {3, 2}, {2048, 1280, 2304, 1280, 2560, 1280});
     file.dataset("features", {3, 2}, {1, 0, 0, 1, 0, 1});

@@ -9,7 +9,7 @@ using Train = JobTest;
 const std::string kAsTheJob =
     kTrainCommand + "--features job/features --annotations job/annotations --recipe clam-mixed ";
 
-TEST_F(Train, LearnsTheSlidesAndFindsTheTumour) {
+TEST_F(Train, LearnsTheSlidesAndFindsTheTumor) {
   const MetricsFile metrics(here_ / "job/run/metrics.json");
   EXPECT_EQ(metrics.number("/validation/slides"), 10);
   EXPECT_EQ(metrics.number("/folds/1/test/slides"), 6);

@@ -212,7 +212,7 @@ TEST(TileScoring, LinearPoolingGivesTheSameAttentionForEitherSign) {
   last.copy_from(-detach(last));
   const Scores after = score_patients(net, noisy_tiles(), {{1, 16}}, 8)[0];
   EXPECT_EQ(after.attention, before.attention);
-  EXPECT_NEAR(after.probabilities[1], before.probabilities[1], 1e-6);
+  EXPECT_NEAR(after.predictions[1], before.predictions[1], 1e-6);
 }
 
 }  // namespace

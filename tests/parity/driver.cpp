@@ -199,7 +199,7 @@ void make_slide(Job& job) {
   std::filesystem::path path = job.text("out");
   if (!exists(path))
     write_synthetic_slide(
-        path, {.tissue_tiles = job.number("tiles"), .tumour_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
+        path, {.tissue_tiles = job.number("tiles"), .tumor_share = 0.3, .file = {.mpp = 0.5, .tile_size = 240}});
   const Slide slide(path, {.missing_mpp = 0.5});
   std::string corners;
   for (const Point& corner : tissue_tiles(slide, find_tissue(slide), tiling_at_level(slide, 0, 256))) {

@@ -28,7 +28,7 @@ double distance_from_openslide(const std::filesystem::path& path, double mpp, st
 class GeneratedSlide : public testing::Test {
  protected:
   std::filesystem::path generate(PyramidOptions file) const {
-    write_synthetic_slide(path, {.tissue_tiles = 12, .tumour_share = 0.3, .file = file});
+    write_synthetic_slide(path, {.tissue_tiles = 12, .tumor_share = 0.3, .file = file});
     return path;
   }
 

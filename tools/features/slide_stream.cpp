@@ -15,16 +15,6 @@ namespace {
 // Workers stop this far ahead of the consumer: 64 MB of features.
 constexpr int64_t kBufferedValues = 16 << 20;
 
-struct SlideInFlight {
-  int64_t unclaimed() const { return cut && !failure ? std::ssize(cut->tiles) - claimed : 0; }
-  bool needs_workers() const { return (!cut && !failure) || unclaimed() > 0; }
-
-  std::optional<CutSlide> cut;
-  std::optional<std::string> failure;
-  int64_t claimed = 0, consumed = 0;              // Tiles.
-  std::map<int64_t, std::vector<float>> batches;  // Finished ones, by first tile.
-};
-
 }  // namespace
 
 class SlideStream::Workers {
@@ -69,6 +59,16 @@ class SlideStream::Workers {
   }
 
  private:
+  struct SlideInFlight {
+    int64_t unclaimed() const { return cut && !failure ? std::ssize(cut->tiles) - claimed : 0; }
+    bool needs_workers() const { return (!cut && !failure) || unclaimed() > 0; }
+
+    std::optional<CutSlide> cut;
+    std::optional<std::string> failure;
+    int64_t claimed = 0, consumed = 0;              // Tiles.
+    std::map<int64_t, std::vector<float>> batches;  // Finished ones, by first tile.
+  };
+
   using Flying = std::shared_ptr<SlideInFlight>;
 
   // Opening a slide can take one thread as long as encoding it takes them all, so as many as there are workers are

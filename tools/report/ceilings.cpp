@@ -41,8 +41,8 @@ Ceilings measure_ceilings(const Device& device) {
   // Random operands, since a GPU multiplies zeros at a higher clock. The weights are packed once, as in extraction.
   const int64_t n = host ? 1024 : 4096, m = host ? n * cpu_threads() : 2 * n;
   const std::vector<Tensor> x =
-      OpCase{.inputs = {{{m, n}, CaseInput::kWide}, {{n, n}, CaseInput::kWide}}, .differentiable = false}.make_inputs(
-          device);
+      OpCase{.inputs = {{{m, n}, CaseInput::kStored}, {{n, n}, CaseInput::kStored}}, .differentiable = false}
+          .make_inputs(device);
   const Tensor product = Tensor::resident(device, {m, n}, x[0].type());
   op::WeightCache packed;
   const double flops = rate(

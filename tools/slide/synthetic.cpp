@@ -94,7 +94,7 @@ class SlidePainter {
       const double radius_y = radius / stretch;
       TissuePiece piece{
           {{place(i % across, file_.width, radius_x), place(i / across, file_.height, radius_y)}, radius_x, radius_y}};
-      if (const double size = std::sqrt(options.tumour_share); size > 0) {
+      if (const double size = std::sqrt(options.tumor_share); size > 0) {
         const double angle = random.uniform(0, 2 * std::numbers::pi);
         const double away = random.uniform(0.3, 0.9) * (1 - size);
         const auto [x, y] = piece.tissue.centre;
@@ -218,7 +218,7 @@ void write_synthetic_cohort(const std::function<Destination(const std::string& n
     const SyntheticSlideOptions slide{
         .seed = random.bits(),
         .tissue_tiles = options.min_tiles + static_cast<int>(random.below(options.max_tiles - options.min_tiles + 1)),
-        .tumour_share = tumor ? random.uniform(0.12, 0.35) : 0,
+        .tumor_share = tumor ? random.uniform(0.12, 0.35) : 0,
         .file = {.mpp = options.mpp}};
     const DrawnShape outline{"Tumor", write_synthetic_slide(file("slides/" + id + ".tiff"), slide)};
     if (tumor) write_asap(file("annotations/" + id + ".xml"), {&outline, 1});

@@ -15,7 +15,7 @@ struct SyntheticSlideOptions {
   uint64_t seed = 0;
   int tissue_tiles = 80;            // Roughly. Tiles on an edge add a few.
   int pieces = 1;                   // The tissue is shared among pieces spread over the slide.
-  double tumour_share = 0;          // Of each piece, below 1.
+  double tumor_share = 0;           // Of each piece, below 1.
   PyramidOptions file{.mpp = 0.5};  // Without a size, the slide just holds its tissue.
 };
 
