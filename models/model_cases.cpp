@@ -1,6 +1,7 @@
 #include "milgrad/models/model_cases.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/models/heads/clam_losses.h"
@@ -25,6 +26,12 @@ std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<i
     for (float& value : features) value = std::round(8 * random.normal()) / 8;
   };
   return std::make_shared<BagStore>(device, bags, config.inputs, read, INT64_MAX);
+}
+
+std::vector<Tensor> features_of(BagStore& bags, const std::vector<int>& members) {
+  std::vector<Tensor> features(members.size());
+  std::ranges::transform(members, features.begin(), [&](int bag) { return bags.features(bag); });
+  return features;
 }
 
 Recipe narrow_clam(const std::string& name, int64_t width) {
@@ -116,14 +123,23 @@ ModelCase recipe_case(const Recipe& recipe, int64_t inputs, int64_t classes, int
             const BatchMaker make_batch(*bags);
             return ModelCase::Instance{
                 network->parameters().trained(), [=] {
-                  std::vector<Tensor> features(members.size());
-                  std::ranges::transform(members, features.begin(), [&](int bag) { return bags->features(bag); });
-                  const Batch batch = make_batch(members, features);
+                  const Batch batch = make_batch(members, features_of(*bags, members));
                   Noise noise(1);
                   const Training training{recipe, *network, target_named(ClassTarget::kName), *bags};
                   return recipe_loss(training, batch, network->forward(batch.features, batch.bags, noise));
                 }};
           }};
+}
+
+double made_up_validation_score(const Recipe& recipe, int64_t classes) {
+  if (!recipe.validation) return 0;
+  // Bags of one tile whose features stand for logits.
+  const std::vector<int64_t> sizes(4 * classes, 1);
+  const auto bags = made_up_bags(Device::reference(), sizes, {.inputs = classes, .outputs = classes}, recipe.columns);
+  std::vector<int> members(sizes.size());
+  std::iota(members.begin(), members.end(), 0);
+  const Batch batch = BatchMaker(*bags)(members, features_of(*bags, members));
+  return recipe.validation(batch, batch.features);
 }
 
 std::vector<ModelCase> model_cases(int64_t width) {

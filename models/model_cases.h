@@ -19,6 +19,9 @@ struct ModelCase {
 // A recipe's head and loss, on one batch of made-up bags of unequal sizes.
 ModelCase recipe_case(const Recipe& recipe, int64_t inputs, int64_t classes, int bag_count);
 
+// Its own validation score of made-up logits, or 0 if it has none.
+double made_up_validation_score(const Recipe& recipe, int64_t classes);
+
 // The built-in models, and every recipe that a user has registered. `width` scales the layers. Gradient checks take 2;
 // from 16 on, the fast paths of every back end are used.
 std::vector<ModelCase> model_cases(int64_t width);

@@ -14,7 +14,7 @@
 namespace milgrad {
 namespace {
 
-struct Target {
+struct Arithmetic {
   const char* name;
   bool cuda;
   Precision precision;
@@ -28,7 +28,7 @@ struct Prepared {
   profiler::Profile profile;
 };
 
-void time_workload(benchmark::State& state, const Workload& workload, const Target& target, Prepared* last) {
+void time_workload(benchmark::State& state, const Workload& workload, const Arithmetic& target, Prepared* last) {
   auto& [prepared_for, device, repeat, profile] = *last;
   try {
     if (std::exchange(prepared_for, workload.name + target.name) != workload.name + target.name) {
@@ -71,11 +71,11 @@ int main(int argc, char** argv) {
   Prepared last;
   for (const auto& group : {op_workloads, step_workloads}) {
     for (const Workload& workload : group()) {
-      for (const Target target : {Target{"cpu/fp32", false, kFloat32},
-                                  {"cpu/int16", false, kInt16},
-                                  {"cuda/fp32", true, kFloat32},
-                                  {"cuda/fp16", true, kFloat16},
-                                  {"cuda/bf16", true, kBfloat16}}) {
+      for (const Arithmetic target : {Arithmetic{"cpu/fp32", false, kFloat32},
+                                      {"cpu/int16", false, kInt16},
+                                      {"cuda/fp32", true, kFloat32},
+                                      {"cuda/fp16", true, kFloat16},
+                                      {"cuda/bf16", true, kBfloat16}}) {
         benchmark::RegisterBenchmark(fmt::format("{}/{}", workload.name, target.name).c_str(), time_workload, workload,
                                      target, &last)
             ->UseRealTime()

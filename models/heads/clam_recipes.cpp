@@ -120,7 +120,6 @@ History train_mixed(const Training& training) {
 History train_ms_clam(const Training& training) {
   constexpr double kFirstWeight = 90;  // W
   constexpr double kDecay = 0.9;       // γ
-  if (training.recipe.batch != 1) fail<UsageError>("ms-clam takes a pair of slides a step, so leave --batch out");
   const ClamLosses losses = losses_for(training);
   MixedBags bags(training);
 
@@ -192,6 +191,7 @@ std::vector<Recipe> clam_recipes() {
   ms_clam.fit.epochs = 90;
   ms_clam.published_rule.reset();
   ms_clam.train = train_ms_clam;
+  ms_clam.takes_any_batch = false;
   ms_clam.reads_annotations = true;
 
   for (Recipe* recipe : {&single, &multiple, &abmil, &ms_clam}) forbid(*recipe, "phase-one-only");

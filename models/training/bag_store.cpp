@@ -34,14 +34,19 @@ BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, R
   if (!streams) staging_.reset();
 }
 
-int64_t BagStore::default_budget(const Device& device, const std::vector<Bag>& bags, int64_t width, int batch) {
-  constexpr int64_t kActivationsATile = 4096;  // Values, with room for a pair of bags in a step.
-  constexpr double kUsableShare = 0.7;
+int64_t BagStore::most_step_tiles(const std::vector<Bag>& bags, int batch) {
   std::vector<int64_t> sizes(bags.size());
   std::ranges::transform(bags, sizes.begin(), &Bag::tiles);
   std::ranges::sort(sizes, std::greater());
-  sizes.resize(std::min<size_t>(sizes.size(), batch));
-  const int64_t step_values = std::reduce(sizes.begin(), sizes.end()) * (kActivationsATile + 2 * width);
+  const size_t most_bags = batch == 1 ? 1 : static_cast<size_t>(batch) + 1;
+  sizes.resize(std::min(sizes.size(), most_bags));
+  return std::reduce(sizes.begin(), sizes.end());
+}
+
+int64_t BagStore::default_budget(const Device& device, const std::vector<Bag>& bags, int64_t width, int batch) {
+  constexpr int64_t kActivationsATile = 4096;  // Values, with room for a pair of bags in a step.
+  constexpr double kUsableShare = 0.7;
+  const int64_t step_values = most_step_tiles(bags, batch) * (kActivationsATile + 2 * width);
   const auto usable = static_cast<int64_t>(kUsableShare * static_cast<double>(device.backend().free_memory()));
   return std::max<int64_t>(usable - step_values * static_cast<int64_t>(size_of(device.info().storage)), 0);
 }

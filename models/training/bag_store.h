@@ -24,7 +24,9 @@ class BagStore {
 
   // Reads every bag once, so that a bad one is found before training starts. A negative budget stands for the default.
   BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1);
-  // What is left of 70 % of the device's free memory after a step on the `batch` largest bags.
+  // The most tiles that a step can hold: a last bag may join a full batch.
+  static int64_t most_step_tiles(const std::vector<Bag>& bags, int batch);
+  // What is left of 70 % of the device's free memory after the largest step.
   static int64_t default_budget(const Device& device, const std::vector<Bag>& bags, int64_t width, int batch = 1);
 
   const Device& device() const { return device_; }

@@ -43,6 +43,7 @@ struct Recipe {
 
   // For a recipe with phases or steps of its own. It replaces train_in_batches().
   std::function<History(const Training&)> train;
+  bool takes_any_batch = true;     // If not, --batch is refused.
   bool reads_annotations = false;  // If so, each Bag has its tumor_tiles.
 
   // Fails with a UsageError if it has no such option, or the value is out of range.

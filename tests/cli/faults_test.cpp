@@ -135,6 +135,8 @@ TEST_F(Faults, TooLittleMemoryIsNamedBeforeTheWork) {
   };
   write_bags(here_, {200'000, 9, 9, 9}, 4);
   EXPECT_TRUE(refused(kTrainOnBags, "out of memory: bags/s0.h5, with 200000 tiles, needs"));
+  write_bags(here_, std::vector<int64_t>(8, 25'000), 4);
+  EXPECT_TRUE(refused(kTrainOnBags + " --batch 8", "out of memory: --batch 8, with the largest bags, needs"));
   EXPECT_TRUE(
       refused("extract job/slides --device cpu --encoder resnet18 --weights job/encoder.safetensors --tile-size 4096",
               "out of memory: --tile-size 4096 with --threads 2 needs"));

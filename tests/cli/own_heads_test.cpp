@@ -99,6 +99,8 @@ TEST_F(OwnHeads, AttentionAloneGivesAHeatmapAndNoRegions) {
   EXPECT_FALSE(exists(here_ / "out/slide_016/regions.geojson"));
   EXPECT_TRUE(
       ends(1, "predict job/features --model run --out other", "its head is 'pooler', which this program lacks"));
+  EXPECT_TRUE(ends(1, "predict job/features --model run/folds/fold1.safetensors --out other", "one fold of a run"));
+  EXPECT_THAT(content_of(here_ / "out/metrics.json"), testing::HasSubstr("localisation is not scored"));
 }
 
 TEST_F(OwnHeads, OneThatSaysNothingOfTilesGetsNoMap) {
@@ -127,7 +129,7 @@ TEST_F(OwnHeads, ALossReadsItsColumnAndARunIsNotResumedOnceThatOrTheLossHasChang
   EXPECT_TRUE(ends(0, "predict job/features/slide_016.h5 --model run --out out"));
   EXPECT_NO_THROW(train("weighted", {}, "labels.csv"));
   loss_scale = 2;
-  EXPECT_FAILS(train("weighted", {}, "labels.csv"), "head and loss");
+  EXPECT_FAILS(train("weighted", {}, "labels.csv"), "the recipe's code");
   loss_scale = 0;
   EXPECT_FAILS(train("weighted", {}, "labels.csv"), "has no gradient");
   loss_scale = 1;

@@ -63,6 +63,7 @@ TEST_F(Train, AccountsForEveryAnnotation) {
   EXPECT_TRUE(ends(0, train + "--annotations job/annotations --recipe clam-sb", "not trained on"));
   EXPECT_TRUE(ends(0, train + "--annotations job/annotations --recipe abmil", "not trained on"));
   EXPECT_TRUE(ends(2, train + "--recipe ms-clam", "needs --annotations"));
+  EXPECT_TRUE(ends(2, train + "--annotations job/annotations --batch 4", "--batch is not for the recipe ms-clam"));
   copy("job/annotations/slide_002.xml", "misnamed/other.xml");
   EXPECT_TRUE(ends(1, train + "--annotations misnamed", "match none of the slides (1): other.xml"));
 }

@@ -7,6 +7,9 @@
 namespace milgrad {
 
 Model from_clam_checkpoint(const StateDict& checkpoint) {
+  const std::string name = setting(checkpoint.metadata, "head");
+  require(name.empty() || name == Clam::kName,
+          "{}: is one fold of a run of the head '{}'; give the run's model.safetensors", checkpoint.source, name);
   const StateDict head = canonical_names(checkpoint);
   Model model{
       .info = {.architecture = Clam::kName}, .weights = {.source = checkpoint.source}, .head = Clam::config_of(head)};

@@ -92,6 +92,22 @@ void count_patients_once(Cohort& cohort, const Predictions& predictions) {
         "patient's slides together");
 }
 
+// A head may give attention alone, but then it does so for every slide.
+void check_tile_columns(const std::vector<SlideScores>& scores, Cohort& cohort, const Monitor& monitor) {
+  const auto calls_no_tiles = [](const Scores& slide) {
+    return slide.evidence.empty() && slide.tile_probability.empty();
+  };
+  if (std::ranges::all_of(scores, calls_no_tiles)) {
+    monitor.note(cohort.notes.emplace_back(
+        "warning: localisation is not scored, since the tiles have no evidence or probability"));
+    return;
+  }
+  for (size_t i = 0; i < scores.size(); ++i) {
+    require(!calls_no_tiles(scores[i]), "{}: its columns are not those that `predict` wrote",
+            (cohort.slides[i].input.path / "tiles.csv").string());
+  }
+}
+
 }  // namespace
 
 MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monitor) {
@@ -130,6 +146,7 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
     if (localises) scores[i] = read_tile_scores(cohort.slides[i].input.path, model);
     scores[i].predictions = predictions.at(cohort.slides[i].input.id).predictions;
   }
+  if (localises) check_tile_columns(scores, cohort, monitor);
   const auto layout_of = [&](size_t i) -> const TileLayout& { return scores[i].layout; };
   const auto tumors = read_tumors(options.annotations, cohort, layout_of, monitor);
   Results results{.threshold = model.threshold, .test_is_unseen = trained_on.complete()};

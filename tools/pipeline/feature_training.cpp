@@ -38,6 +38,8 @@ Recipe choose_recipe(TrainOptions& options, const FeatureOptions& features) {
   for (const auto& [name, value] : features.recipe_options) recipe.set(name, value);
   if (options.as_published && recipe.published_rule) recipe.fit.rule = *recipe.published_rule;
   options.settle(recipe.fit.epochs, recipe.fit.patience, recipe.fit.rule, recipe.dropout);
+  if (options.batch.value_or(recipe.batch) != recipe.batch && !recipe.takes_any_batch)
+    fail<UsageError>("--batch is not for the recipe {}, which makes its own steps", recipe.name);
   recipe.batch = options.batch.value_or(recipe.batch);
   options.labels.number_columns = recipe.columns;
   return recipe;
@@ -91,7 +93,7 @@ class FeatureTrainer : public FoldTrainer {
       settings["--" + option.name] = is_flag ? text(option.value != 0) : text(option.value);
     }
     if (recipe_.batch > 1) settings["--batch"] = text(recipe_.batch);
-    if (!is_built_in(recipe_)) settings["head and loss"] = recipe_digest(recipe_, head_.inputs, head_.outputs);
+    if (!is_built_in(recipe_)) settings["the recipe's code"] = recipe_digest(recipe_, head_.inputs, head_.outputs);
     return settings;
   }
 
@@ -121,6 +123,7 @@ class FeatureTrainer : public FoldTrainer {
                              .losses = features_.losses,
                              .progress = progress});
     store(network.parameters(), trained.weights);
+    trained.weights.metadata["head"] = head_.name;
     compute_->save_tuning();
     ++folds_trained_;
     return trained;
@@ -265,6 +268,12 @@ class FeatureTrainer : public FoldTrainer {
       const int64_t values_a_tile = header.width + (bag_of_[i] == kNoBag ? 0 : kKeptATile);
       require_memory(device(), header.tiles * values_a_tile * size_of(device().info().storage),
                      fmt::format("{}, with {} tiles,", slides_[i].input.path.string(), header.tiles));
+    }
+    if (recipe_.batch > 1) {
+      // Each tile's features are there twice, since they are packed.
+      const int64_t values = BagStore::most_step_tiles(bags_, recipe_.batch) * (2 * head_.inputs + kKeptATile);
+      require_memory(device(), values * size_of(device().info().storage),
+                     fmt::format("--batch {}, with the largest bags,", recipe_.batch));
     }
     for (size_t i = 0; i < slides_.size(); ++i) {  // A bad test file is to be found now, not after training.
       if (bag_of_[i] != kNoBag) continue;

@@ -58,7 +58,13 @@ void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, c
 
 std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes) {
   if (is_built_in(recipe)) return "";
-  return digest(fmt::format("{:.6g}", made_up_step(recipe, inputs, classes).loss().item()));
+  const UpdateRule& rule = recipe.fit.rule;
+  std::string text = fmt::format("{:.6g} {:.6g}", made_up_step(recipe, inputs, classes).loss().item(),
+                                 made_up_validation_score(recipe, classes));
+  text +=
+      fmt::format(" {} {} {} {} {} {} {} {} {}", static_cast<int>(rule.method), rule.beta1, rule.beta2, rule.epsilon,
+                  rule.warmup_steps, rule.cosine_steps, rule.clip_norm, recipe.fit.warmup_share, recipe.fit.cosine);
+  return digest(text);
 }
 
 void refuse_flat_recipe(const Recipe& recipe, int64_t inputs, int64_t classes) {

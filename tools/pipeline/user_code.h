@@ -9,7 +9,7 @@ namespace milgrad {
 
 // Empty if there is no such loss.
 std::string loss_digest(const Loss& loss, const Device& device, int32_t classes);
-// Empty for a built-in recipe.
+// Of its head, loss, validation score and optimiser. Empty for a built-in recipe.
 std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes);
 
 struct LossShape {
