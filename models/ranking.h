@@ -37,7 +37,12 @@ class Ranking {
     Step step;
     for (size_t i = 0; i < items_.size(); ++i) {
       const Item& item = items_[i];
-      (item.positive ? step.positives : step.negatives) += weights.empty() ? 1 : weights[item.index];
+      const int weight = weights.empty() ? 1 : weights[item.index];
+      if (item.positive) {
+        step.positives += weight;
+      } else {
+        step.negatives += weight;
+      }
       if (i + 1 < items_.size() && items_[i + 1].score == item.score) continue;
       step.threshold = item.score;
       visit(previous, step);

@@ -14,22 +14,27 @@ std::vector<float> transpose_each(const std::vector<float>& values, int64_t rows
   return result;
 }
 
-Shape stored_shape(const Shape& s) { return s.size() == 4 ? Shape{s[0], s[3], s[1], s[2]} : s; }
+// Files hold a convolution's weights as PyTorch does, with the input channels second. Ours have them last.
+Shape stored_shape(const Shape& shape) {
+  if (shape.size() != 4) return shape;
+  return {shape[0], shape[3], shape[1], shape[2]};
+}
 
 }  // namespace
 
 Parameters::Source stored_source(const StateDict& stored, const std::string& prefix) {
   return [&stored, prefix](const std::string& name, const Shape& shape) {
     std::vector<float> values = stored.floats(prefix + name, stored_shape(shape));
-    return shape.size() == 4 && shape[1] > 1 ? transpose_each(values, shape[3], shape[1] * shape[2])
-                                             : std::move(values);
+    if (shape.size() == 4 && shape[1] > 1) return transpose_each(values, shape[3], shape[1] * shape[2]);
+    return values;
   };
 }
 
 StoredTensor to_stored(const Tensor& tensor) {
-  const Shape& s = tensor.shape();
-  return StoredTensor::from_floats(
-      stored_shape(s), s.size() == 4 ? transpose_each(tensor.floats(), s[1] * s[2], s[3]) : tensor.floats());
+  const Shape& shape = tensor.shape();
+  std::vector<float> values = tensor.floats();
+  if (shape.size() == 4) values = transpose_each(values, shape[1] * shape[2], shape[3]);
+  return StoredTensor::from_floats(stored_shape(shape), std::move(values));
 }
 
 void store(const Parameters& parameters, StateDict& into, const std::string& prefix) {

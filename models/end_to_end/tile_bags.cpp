@@ -47,7 +47,8 @@ std::vector<DrawnBag> draw_bags(const std::vector<TilePatient>& patients, const 
   const size_t share = (bags.size() + pools_of_class.size() - 1) / pools_of_class.size();
   bags.clear();
   for (const auto& [label, pools] : pools_of_class) {
-    for (const size_t limit = bags.size() + share; bags.size() < limit;) add_class(label, limit);
+    const size_t limit = bags.size() + share;
+    while (bags.size() < limit) add_class(label, limit);
   }
   return bags;
 }
@@ -58,15 +59,17 @@ std::vector<TileBatch> plan_epoch(const std::vector<TilePatient>& patients, cons
                                   const Random& random) {
   require(!patients.empty(), "there are no patients to train on");
   for (const TilePatient& patient : patients) require(patient.tiles > 0, "a patient has no tiles");
-  std::vector<DrawnBag> bags = draw_bags(patients, drawing, random.fork(0).fork(epoch / drawing.redraw_every));
-  Random order = random.fork(1).fork(epoch);
+  constexpr int kBagStream = 0, kOrderStream = 1;
+  constexpr int kSquareOrientations = 8;
+  std::vector<DrawnBag> bags = draw_bags(patients, drawing, random.fork(kBagStream).fork(epoch / drawing.redraw_every));
+  Random order = random.fork(kOrderStream).fork(epoch);
   order.shuffle(bags);
   std::vector<TileBatch> batches;
   for (size_t i = 0; i < bags.size(); ++i) {
     if (i % drawing.bags_a_step == 0) batches.emplace_back();
     batches.back().labels.push_back(bags[i].label);
     for (TilePick pick : bags[i].tiles) {
-      if (drawing.augment) pick.orientation = static_cast<int>(order.below(8));
+      if (drawing.augment) pick.orientation = static_cast<int>(order.below(kSquareOrientations));
       batches.back().tiles.push_back(pick);
     }
   }

@@ -25,7 +25,11 @@ void TileFeed::work(const std::stop_token& stop, const TileLoader& load) {
     const std::vector<TilePick>& picks = batches_[batch_].tiles;
     Slot& slot = slot_of(batch_);
     const size_t place = tile_;
-    if (++tile_ == picks.size()) ++batch_, tile_ = 0;
+    ++tile_;
+    if (tile_ == picks.size()) {
+      ++batch_;
+      tile_ = 0;
+    }
     lock.unlock();
     std::exception_ptr failure;
     try {
@@ -36,7 +40,8 @@ void TileFeed::work(const std::stop_token& stop, const TileLoader& load) {
     }
     lock.lock();
     if (!slot.failure) slot.failure = failure;
-    if (++slot.loaded == picks.size()) batch_loaded_.notify_one();
+    ++slot.loaded;
+    if (slot.loaded == picks.size()) batch_loaded_.notify_one();
   }
 }
 

@@ -24,8 +24,8 @@ TileNet::TileNet(const Device& device, const TileNetConfig& config, uint64_t see
                  const Parameters::Source& head)
     : config_(config), parameters_(device, seed, either(trunk, head)), backbone_(parameters_, config.backbone) {
   const int64_t cells = config.cells * config.cells, logits = config.classes == 2 ? 1 : config.classes;
-  const auto layer = [&](const char* name, int64_t inputs, int64_t outputs, bool bias = true) {
-    return Linear::uniform(parameters_, fmt::format("head.{}", name), inputs, outputs, bias);
+  const auto layer = [&](const char* name, int64_t inputs, int64_t outputs) {
+    return Linear::uniform(parameters_, fmt::format("head.{}", name), inputs, outputs);
   };
   if (!config.attention && !config.deep_head && config.backbone.name != "vgg19") {
     classifier_ = {layer("classifier.0", backbone_.late_channels(), logits)};
@@ -36,7 +36,8 @@ TileNet::TileNet(const Device& device, const TileNetConfig& config, uint64_t see
                  layer("classifier.1", config.feature, config.hidden), layer("classifier.2", config.hidden, logits)};
   if (!config.attention) return;
   attention_ = {layer("attention.0", backbone_.early_channels() * cells, config.hidden),
-                layer("attention.1", config.hidden, config.hidden), layer("attention.2", config.hidden, 1, false)};
+                layer("attention.1", config.hidden, config.hidden),
+                Linear::uniform(parameters_, "head.attention.2", config.hidden, 1, /*has_bias=*/false)};
 }
 
 // For each tile, the last maps' means and then, for attention, the early maps'.

@@ -24,12 +24,15 @@ TileTraining TileTraining::of(TileRecipe recipe, const std::string& backbone, bo
     training.net.raw_pixels = true;
     training.loss.contrast = Contrast::kPairs;
     training.bags = {.within_patient = false, .balanced = false, .augment = false, .redraw_every = 2};
-    training.rule = sgd(1e-3, 1e-4);
+    constexpr double kPublishedRate = 1e-3, kPublishedDecay = 1e-4;
+    training.rule = sgd(kPublishedRate, kPublishedDecay);
   }
   if (recipe != TileRecipe::kAttentionContrastive) training.loss.contrast = Contrast::kNone;
   if (recipe == TileRecipe::kTileBaseline) {
     training.net.attention = false;
-    training.bags.bags_a_step *= std::exchange(training.bags.bag_size, 1);
+    // A step keeps its number of tiles, each in a bag of its own.
+    training.bags.bags_a_step *= training.bags.bag_size;
+    training.bags.bag_size = 1;
   }
   return training;
 }
@@ -40,7 +43,10 @@ int64_t chunk_within(double budget, const TileNet& net, int64_t tiles, int64_t t
   const std::string& name = net.config().backbone.name;
   // The activations that the backward pass needs, and the largest gradient, for each pixel of a tile. Rounded up
   // from measurements.
-  const double values_a_pixel = name == "vgg19" ? 280 : name == "resnet50" ? 360 : 100;
+  constexpr double kVgg19Values = 280, kResnet50Values = 360, kResnet18Values = 100;
+  double values_a_pixel = kResnet18Values;
+  if (name == "vgg19") values_a_pixel = kVgg19Values;
+  if (name == "resnet50") values_a_pixel = kResnet50Values;
   const double a_tile = values_a_pixel * tile_size * tile_size * size_of(net.parameters().device().info().storage);
   const double fitting = (budget - kBytesAParameter * net.parameters().trained_size()) / a_tile;
   return static_cast<int64_t>(std::clamp<double>(fitting, 1, tiles));

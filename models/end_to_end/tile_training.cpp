@@ -17,12 +17,13 @@ namespace {
 // the rest.
 std::pair<float, float> validation_figures(const std::vector<Scores>& scores,
                                            const std::vector<TilePatient>& patients) {
+  constexpr double kLeastProbability = 1e-30;  // Keeps the logarithm finite.
   const int classes = std::ssize(scores.at(0).predictions), first = classes == 2 ? 1 : 0;
   std::vector<int> labels;
   double loss = 0, precision = 0;
   for (size_t i = 0; i < scores.size(); ++i) {
     labels.push_back(patients[i].label);
-    loss -= std::log(std::max(scores[i].predictions.at(labels[i]), 1e-30));
+    loss -= std::log(std::max(scores[i].predictions.at(labels[i]), kLeastProbability));
   }
   for (int c = first; c < classes; ++c) {
     std::vector<double> column(scores.size());
@@ -45,6 +46,13 @@ std::vector<TileEpoch> stored_history(const StoredTensor& tensor) {
   std::vector<TileEpoch> history;
   for (size_t i = 0; i + 2 < values.size(); i += 3) history.push_back({values[i], values[i + 1], values[i + 2]});
   return history;
+}
+
+const char* first_to_overflow(const TileNetOutput& output) {
+  const auto broken = [](const Tensor& x) { return x && first_non_finite(x.floats()) >= 0; };
+  if (broken(output.features)) return "the tiles' features";
+  if (broken(output.scores)) return "the attention scores";
+  return "the bags' vectors or logits";
 }
 
 // All randomness is a function of the seed, the epoch and the step, so a checkpoint holds no generator.
@@ -97,12 +105,14 @@ class TileTrainer {
   }
 
  private:
+  static constexpr int kPlanStream = 0, kDropoutStream = 1;  // Of the seed's random numbers.
+
   int epoch() const { return std::ssize(history_) + 1; }
 
   void train() {
     const profiler::Span stage("train");
     const std::vector<TileBatch> batches =
-        plan_epoch(split_.training, options_.bags, epoch() - 1, Random(options_.seed).fork(0));
+        plan_epoch(split_.training, options_.bags, epoch() - 1, Random(options_.seed).fork(kPlanStream));
     require(losses_.size() <= batches.size(), "the checkpoint is of other tiles");
     optimizer_.set_steps(history_.size() * batches.size() + losses_.size());
     const int64_t full = batches[0].tiles.size(), tiles = full * (batches.size() - 1) + batches.back().tiles.size();
@@ -114,7 +124,7 @@ class TileTrainer {
     while (losses_.size() < batches.size()) {
       Tensor rgb;
       saving_on_failure([&] {
-        if (hooks_.progress) hooks_.progress(epoch(), false, full * std::ssize(losses_), tiles);
+        if (hooks_.progress) hooks_.progress(epoch(), TilePass::kTraining, full * std::ssize(losses_), tiles);
         rgb = feed.next();
       });
       losses_.push_back(step(rgb, batches[losses_.size()].labels));
@@ -124,20 +134,21 @@ class TileTrainer {
   float step(const Tensor& rgb, const std::vector<int32_t>& bag_labels) {
     const Tensor labels = Tensor::empty(device_, {std::ssize(bag_labels)}, DType::kI32);
     device_.backend().upload(labels.buffer().data, bag_labels.data(), labels.bytes());
-    Noise noise(Random(options_.seed).fork(1).bits(), optimizer_.clock());
+    Noise noise(Random(options_.seed).fork(kDropoutStream).bits(), optimizer_.clock());
     Tensor maps = net_.maps(rgb, noise, options_.chunk);
     if (parallel_) maps = parallel_->join(maps, labels.size() * options_.bags.bag_size);
-    const TileNetOutput output = net_.classify(net_.embed_maps(std::exchange(maps, {}), noise), labels.size(), noise);
+    const TileNetOutput output = net_.classify(net_.embed_maps(maps, noise), labels.size(), noise);
+    maps = {};  // So that the backward pass can free them.
     const Tensor loss = options_.loss(output, labels);
-    parallel_ ? parallel_->backward(loss) : backward(loss);
+    if (parallel_) {
+      parallel_->backward(loss);
+    } else {
+      backward(loss);
+    }
     optimizer_.step();
     const float value = loss.item();
     if (std::isfinite(value)) return value;
-    const auto broken = [](const Tensor& x) { return x && first_non_finite(x.floats()) >= 0; };
-    diverged(fmt::format("the loss is {}: {} overflowed", value,
-                         broken(output.features) ? "the tiles' features"
-                         : broken(output.scores) ? "the attention scores"
-                                                 : "the bags' vectors or logits"));
+    diverged(fmt::format("the loss is {}: {} overflowed", value, first_to_overflow(output)));
   }
 
   TileEpoch validate() {
@@ -158,14 +169,13 @@ class TileTrainer {
     std::exception_ptr stop;
     const TileProgress progress = [&](int64_t done, int64_t tiles) {
       scoring = false;
-      if (hooks_.progress) hooks_.progress(epoch(), true, done, tiles);
+      if (hooks_.progress) hooks_.progress(epoch(), TilePass::kValidation, done, tiles);
       scoring = true;
     };
     on_every_rank([&] {
       try {
-        size_t i = first;
-        for (Scores& score : score_patients(net_, source_, own, options_.bags.bag_size, progress))
-          scores[std::exchange(i, i + stride)] = std::move(score);
+        std::vector<Scores> own_scores = score_patients(net_, source_, own, options_.bags.bag_size, progress);
+        for (size_t i = 0; i < own_scores.size(); ++i) scores[first + i * stride] = std::move(own_scores[i]);
       } catch (...) {
         if (scoring) throw;
         stop = std::current_exception();
@@ -181,7 +191,11 @@ class TileTrainer {
   }
 
   void on_every_rank(const std::function<void()>& work) const {
-    parallel_ ? all_or_none(*options_.ranks, work) : work();
+    if (parallel_) {
+      all_or_none(*options_.ranks, work);
+    } else {
+      work();
+    }
   }
 
   void saving_on_failure(const std::function<void()>& work) const {

@@ -17,11 +17,13 @@ struct TileEpoch {
 // validation it is the last.
 size_t best_epoch(const std::vector<TileEpoch>& history);
 
+enum class TilePass { kTraining, kValidation };
+
 struct TileHooks {
   // Gets a checkpoint after each epoch, and when `progress` or the tile loader throws. Only on rank 0.
   std::function<void(StateDict checkpoint)> save;
   // Called between steps, for an epoch that is counted from 1. It may throw to stop the run.
-  std::function<void(int epoch, bool validating, int64_t tiles_done, int64_t tiles)> progress;
+  std::function<void(int epoch, TilePass pass, int64_t tiles_done, int64_t tiles)> progress;
   std::function<void(const std::vector<TileEpoch>& history)> on_epoch;
 };
 

@@ -27,7 +27,7 @@ TEST(TileCohort, KathersLayoutNeedsNoTableAndJoinsAPatientsSlides) {
   EXPECT_EQ(cohort.slides[2].subset, Subset::kTest);
   ASSERT_EQ(patients[0].size(), 2);
   std::vector<uint8_t> pixels(2 * 2 * 3);
-  tile_source(patients, 2, false, Device::cpu()).make_loader()({0, 1}, pixels.data());
+  tile_source(patients, {.size = 2}, Device::cpu()).make_loader()({0, 1}, pixels.data());
   EXPECT_THAT(pixels, testing::Each(20));
 }
 
@@ -50,7 +50,7 @@ TEST(TileCohort, NamesASlideInTwoClassesAndAnUnreadableTile) {
   folder.write("tumor/a/broken.png", "not a picture");
   const std::vector<TiledPatient> patients{{list_tiled_slides({folder.path()})}};
   std::vector<uint8_t> pixels(4 * 4 * 3);
-  EXPECT_FAILS(tile_source(patients, 4, false, Device::cpu()).make_loader()({0, 0}, pixels.data()),
+  EXPECT_FAILS(tile_source(patients, {.size = 4}, Device::cpu()).make_loader()({0, 0}, pixels.data()),
                "tumor/a/broken.png");
   write_tile(folder, "normal/a/tile.png");
   EXPECT_FAILS(list_tiled_slides({folder.path()}), "slide a has tiles in two folders");

@@ -139,7 +139,8 @@ TEST(DataParallel, OneRanksFailureStopsAllAndOnlyTheFirstSaves) {
       training.ranks = ranks;
       int saved = 0;
       const TileHooks hooks{[&](const StateDict&) { ++saved; },
-                            [&](int, bool validating, int64_t, int64_t) {
+                            [&](int, TilePass pass, int64_t, int64_t) {
+                              const bool validating = pass == TilePass::kValidation;
                               require(ranks->rank() == 0 || validating != in_validation, "the second stops");
                             }};
       EXPECT_FAILS(fit(TileNet(Device::cpu(), training.net, 1), training, random_tiles(), kOneStep, hooks),

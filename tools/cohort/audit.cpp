@@ -11,6 +11,7 @@ namespace {
 
 // A shortcut is reported when it is both this strong and unlikely by chance (p < 0.01).
 constexpr double kShortcutAuc = 0.65;
+constexpr double kUnlikelyDeviations = 2.576;  // A normal value lies further from its mean one time in 100.
 
 // One entry for each patient and label, so that a patient's slides don't count as independent evidence.
 struct AuditedPatients {
@@ -47,22 +48,26 @@ double site_auc(const AuditedPatients& patients, const std::vector<int>& labels,
   std::vector<double> shares(counts.size());
   std::vector<int> sides(counts.size());
   for (size_t i = 0; i < counts.size(); ++i) {
-    shares[i] = 1.0 * counts[i | 1] / (counts[i] + counts[i ^ 1]);
-    sides[i] = static_cast<int>(i & 1);
+    const size_t site = i / 2;
+    const int negatives = counts[2 * site], positives = counts[2 * site + 1];
+    shares[i] = 1.0 * positives / (negatives + positives);
+    sides[i] = static_cast<int>(i % 2);
   }
   return Ranking(shares, sides).auc(counts);
 }
 
 // Small sites give a high AUC by chance alone, so it is compared with that of shuffled labels.
 bool beats_shuffled_labels(const AuditedPatients& patients, int positive, double auc) {
+  // With fewer than 9 of 999 shuffles as high, p = (as_high + 1) / 1000 is under 0.01.
+  constexpr int kShuffles = 999, kTooManyAsHigh = 9;
   std::vector<int> shuffled = patients.labels;
   Random random(0);
   int as_high = 0;
-  for (int trial = 0; trial < 999 && as_high < 9; ++trial) {
+  for (int trial = 0; trial < kShuffles && as_high < kTooManyAsHigh; ++trial) {
     random.shuffle(shuffled);
-    as_high += site_auc(patients, shuffled, positive) >= auc;
+    if (site_auc(patients, shuffled, positive) >= auc) ++as_high;
   }
-  return as_high < 9;
+  return as_high < kTooManyAsHigh;
 }
 
 const char* advice_on_sites(const Cohort& cohort, KeepTogether unit) {
@@ -84,7 +89,7 @@ std::vector<std::string> audit_shortcuts(const Cohort& cohort, std::span<const i
     const double by_size = Ranking(patients.mean_tiles, patients.labels, c).auc();
     const double strength = std::max(by_size, 1 - by_size);
     const double chance_deviation = std::sqrt((all + 1) / (12 * positives * (all - positives)));  // Mann and Whitney's.
-    if (strength >= kShortcutAuc && strength - 0.5 > 2.576 * chance_deviation) {
+    if (strength >= kShortcutAuc && strength - 0.5 > kUnlikelyDeviations * chance_deviation) {
       warnings.push_back(
           fmt::format("bag size alone predicts '{}' (AUC {:.2f}; its slides have {} tiles), so a model may learn that "
                       "instead of the tissue",

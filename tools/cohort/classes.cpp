@@ -117,9 +117,9 @@ std::vector<std::string> positive_last(std::vector<std::string> classes, const s
     fail<UsageError>("--positive {} must name one of two classes, and the classes are: {}", positive, listed(classes));
   }
   if (classes.size() > 2) return classes;
-  if (positive.empty() ? is_known_pair(classes[1], classes[0]) : class_index(classes, positive) == 0) {
-    std::swap(classes[0], classes[1]);
-  }
+  const bool positive_is_first =
+      positive.empty() ? is_known_pair(classes[1], classes[0]) : class_index(classes, positive) == 0;
+  if (positive_is_first) std::swap(classes[0], classes[1]);
   if (positive.empty() && !is_known_pair(classes[0], classes[1])) {
     fail<UsageError>("which of '{}' and '{}' is the positive class? Say it with --positive", classes[0], classes[1]);
   }

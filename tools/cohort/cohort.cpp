@@ -19,6 +19,12 @@ Subset parse_subset(const std::string& text, const std::string& id, const std::f
   return *subset;
 }
 
+// The 05 of TCGA-05-4244.
+std::string site_in_barcode(const std::string& barcode) {
+  constexpr size_t kSiteStart = 5, kSiteLength = 2;
+  return barcode.substr(kSiteStart, kSiteLength);
+}
+
 // Returns why the slide must be left out, or nothing.
 std::string read_numbers(const LabelOptions& options, const RowFacts& row, LabelledSlide& slide) {
   for (size_t i = 0; i < row.numbers.size(); ++i) {
@@ -59,7 +65,7 @@ Cohort gather_cohort(const LabelOptions& options, const std::vector<InputFile>& 
     const std::string& patient = row->patient.empty() ? barcode : row->patient;
     slide.patient_known = !patient.empty();
     slide.patient = patients(slide.patient_known ? patient : id);
-    slide.site = sites(row->site.empty() && !barcode.empty() ? barcode.substr(5, 2) : row->site);
+    slide.site = sites(row->site.empty() && !barcode.empty() ? site_in_barcode(barcode) : row->site);
     if (!row->split.empty()) slide.subset = parse_subset(row->split, id, options.table);
     cohort.slides.push_back(std::move(slide));
   }

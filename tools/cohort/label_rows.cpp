@@ -22,6 +22,9 @@ std::vector<std::string> column_cells(const Table& table, size_t column) {
   return cells;
 }
 
+// Whether several ids may lead to the same row, as the slides of one patient do.
+enum class RowUse { kExclusive, kShared };
+
 // A table whose rows are looked up by id. It remembers which were used, to list the others.
 class KeyedTable {
  public:
@@ -35,14 +38,13 @@ class KeyedTable {
         site_(table_.find(known.site)),
         split_(find_split_column(table_, known)) {}
 
-  // `exclusive`: no other id may lead to the same row.
-  std::optional<RowFacts> find(const std::string& id, bool exclusive) {
+  std::optional<RowFacts> find(const std::string& id, RowUse use) {
     const std::vector<size_t> rows = index_.find(id);
     if (rows.empty()) return std::nullopt;
     RowFacts first = facts(table_.rows[rows[0]]);
     for (const size_t row : rows) {
-      require(!exclusive || claimants_[row].empty(), "{}: {} in row {} could be the slide {} or {}", table_.source,
-              ids_[row], table_.rows[row].number, claimants_[row], id);
+      require(use == RowUse::kShared || claimants_[row].empty(), "{}: {} in row {} could be the slide {} or {}",
+              table_.source, ids_[row], table_.rows[row].number, claimants_[row], id);
       require(row == rows[0] || comparable(facts(table_.rows[row])) == comparable(first),
               "{}: rows {} and {} disagree about {}", table_.source, table_.rows[rows[0]].number,
               table_.rows[row].number, id);
@@ -154,8 +156,9 @@ class JoinedTables {
     require_named_columns(options, {&table, slides_ ? &slides_->table() : &table});
     by_patient_ = slides_ || (!table.find(known_.slide) && table.find(known_.patient));
     if (!by_patient_ && !table.find(known_.slide)) {
+      constexpr size_t kMostColumnsListed = 200;
       fail("{}: no column is named 'slide_id'; it has: {}. Choose one with --slide-column or --patient-column",
-           table.source, listed(table.header, 200));
+           table.source, listed(table.header, kMostColumnsListed));
     }
     labels_.emplace(std::move(table), by_patient_ ? known_.patient : known_.slide, known_);
     labels_->read_also(options.number_columns);
@@ -165,9 +168,9 @@ class JoinedTables {
   }
 
   std::optional<RowFacts> find(const std::string& id) {
-    std::optional<RowFacts> facts = by_patient_ ? find_by_patient(id) : labels_->find(id, true);
+    std::optional<RowFacts> facts = by_patient_ ? find_by_patient(id) : labels_->find(id, RowUse::kExclusive);
     if (!facts) return facts;
-    if (splits_) facts->split = splits_->find(id, true).value_or(RowFacts()).split;
+    if (splits_) facts->split = splits_->find(id, RowUse::kExclusive).value_or(RowFacts()).split;
     const std::string patient = facts->patient.empty() ? tcga_patient(id) : facts->patient;
     if (!stands_for_blank(facts->label)) matched_.push_back({facts->row, id, facts->label, patient});
     facts->row = nullptr;  // The table ends with this object.
@@ -193,8 +196,8 @@ class JoinedTables {
  private:
   std::optional<RowFacts> find_by_patient(const std::string& id) {
     const RowFacts by_name{.patient = tcga_patient(id).empty() ? id : tcga_patient(id)};
-    const std::optional<RowFacts> slide = slides_ ? slides_->find(id, true) : by_name;
-    std::optional<RowFacts> facts = slide ? labels_->find(slide->patient, false) : std::nullopt;
+    const std::optional<RowFacts> slide = slides_ ? slides_->find(id, RowUse::kExclusive) : by_name;
+    std::optional<RowFacts> facts = slide ? labels_->find(slide->patient, RowUse::kShared) : std::nullopt;
     if (facts && !slide->site.empty()) facts->site = slide->site;
     if (facts && !slide->split.empty()) facts->split = slide->split;
     return facts;
@@ -216,7 +219,7 @@ std::map<std::string, std::string> read_patients(const LabelOptions& options,
   std::map<std::string, std::string> patients;
   std::map<std::string, std::string> spellings;
   for (const std::string& id : slide_ids) {
-    const std::string patient = slides.find(id, true).value_or(RowFacts()).patient;
+    const std::string patient = slides.find(id, RowUse::kExclusive).value_or(RowFacts()).patient;
     if (!patient.empty()) patients[id] = spellings.try_emplace(folded(patient), patient).first->second;
   }
   return patients;

@@ -66,7 +66,9 @@ std::vector<int> deal_groups(const std::vector<SlideGroup>& groups, const std::v
       return std::tuple(-missing_classes, crowding, fold_sizes[fold]);
     };
     int best = 0;
-    for (int fold = 1; fold < count; ++fold) best = cost(fold) < cost(best) ? fold : best;
+    for (int fold = 1; fold < count; ++fold) {
+      if (cost(fold) < cost(best)) best = fold;
+    }
     for (const auto& [c, patients] : groups[g].patients_of_class) held[best][c] += patients;
     fold_sizes[best] += groups[g].size;
     fold_of[g] = best;
@@ -86,19 +88,26 @@ void refuse_divided_sites(const Cohort& cohort) {
   }
 }
 
-// `part_of` has the part of each slide, and -1 for a test slide.
+// The parts of a split that the cohort itself gives.
+constexpr int kTestPart = -1, kTrainingPart = 0, kValidationPart = 1;
+
+// `part_of` has the part of each slide. Test slides are left out.
 Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
   Fold fold;
-  std::set<std::pair<int, bool>> seen;
+  std::set<int> training_classes, validation_classes;
   for (size_t i = 0; i < part_of.size(); ++i) {
-    if (part_of[i] < 0) continue;
-    std::vector<size_t>& side = part_of[i] == part ? fold.validation : fold.train;
-    side.push_back(i);
-    seen.emplace(cohort.slides[i].label, part_of[i] == part);
+    if (part_of[i] == kTestPart) continue;
+    if (part_of[i] == part) {
+      fold.validation.push_back(i);
+      validation_classes.insert(cohort.slides[i].label);
+    } else {
+      fold.train.push_back(i);
+      training_classes.insert(cohort.slides[i].label);
+    }
   }
   for (int c = 0; c < std::ssize(cohort.classes); ++c) {
-    require(seen.contains({c, false}), "class '{}' has no training slide", cohort.classes[c]);
-    require(seen.contains({c, true}), "class '{}' has no validation slide", cohort.classes[c]);
+    require(training_classes.contains(c), "class '{}' has no training slide", cohort.classes[c]);
+    require(validation_classes.contains(c), "class '{}' has no validation slide", cohort.classes[c]);
   }
   return fold;
 }
@@ -120,7 +129,8 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
   refuse_leaks(cohort);
   std::vector<int> part_of(cohort.slides.size());
   std::ranges::transform(cohort.slides, part_of.begin(), [](const LabelledSlide& slide) {
-    return slide.subset == Subset::kTest ? -1 : int{slide.subset == Subset::kValidation};
+    if (slide.subset == Subset::kTest) return kTestPart;
+    return slide.subset == Subset::kValidation ? kValidationPart : kTrainingPart;
   });
   if (unit == KeepTogether::kSites && each_site_has_one_class(cohort)) {
     fail<UsageError>(
@@ -128,9 +138,9 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
         "TCGA's are. "
         "One hospital would then lie in several folds. Give --site-map, a table of each site's hospital");
   }
-  if (std::ranges::count(part_of, 1) > 0) {
+  if (std::ranges::count(part_of, kValidationPart) > 0) {
     if (unit == KeepTogether::kSites) refuse_divided_sites(cohort);
-    return {hold_out(cohort, part_of, 1)};
+    return {hold_out(cohort, part_of, kValidationPart)};
   }
 
   const std::vector<SlideGroup> groups = group_slides(cohort, unit);
@@ -148,9 +158,10 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
   require(*rarest >= std::max(count, 2), "class '{}' has too few {} outside the test set: {}, and --folds {} needs {}",
           cohort.classes[rarest - groups_with_class.begin()], units, *rarest, count, std::max(count, 2));
 
-  const int parts = count == 1 ? std::min(5, *rarest) : count;
+  constexpr int kPartsOfSingleFold = 5, kMostDeals = 50;
+  const int parts = count == 1 ? std::min(kPartsOfSingleFold, *rarest) : count;
   std::vector<int> fold_of;  // Only groups of mixed classes can make a deal fail.
-  for (int deal = 0; deal < 50 && fold_of.empty(); ++deal)
+  for (int deal = 0; deal < kMostDeals && fold_of.empty(); ++deal)
     fold_of = deal_groups(groups, class_sizes, parts, Random(seed).fork(deal));
   require(!fold_of.empty(), "found no way to split the {} with every class in each of {} folds; use fewer", units,
           parts);

@@ -102,7 +102,10 @@ int TiledPatient::size() const {
 
 std::pair<const TiledSlide&, int> TiledPatient::locate(int tile) const {
   size_t slide = 0;
-  while (tile >= slides.at(slide).size()) tile -= slides[slide++].size();
+  while (tile >= slides.at(slide).size()) {
+    tile -= slides[slide].size();
+    ++slide;
+  }
   return {slides[slide], tile};
 }
 

@@ -38,8 +38,12 @@ struct TiledPatient {
 // patient whose slides differ in label keeps a row for each. The result has the order of the rows.
 std::vector<TiledPatient> join_patients(Cohort& cohort, std::vector<TiledSlide> slides);
 
-// Reads the tiles for `device`, at `size` pixels and with Macenko's normalisation if asked. `patients` must outlive the
-// source.
-TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, const Device& device);
+struct TileReading {
+  int size;              // Pixels a side.
+  bool macenko = false;  // Whether stains are normalised.
+};
+
+// Reads the tiles for `device`. `patients` must outlive the source.
+TileSource tile_source(const std::vector<TiledPatient>& patients, TileReading reading, const Device& device);
 
 }  // namespace milgrad

@@ -52,18 +52,20 @@ struct SlideCursor {
 
 }  // namespace
 
-TileSource tile_source(const std::vector<TiledPatient>& patients, int size, bool macenko, const Device& device) {
-  const auto make_loader = [&patients, size, macenko, open = std::make_shared<OpenSlides>()]() -> TileLoader {
-    return [&patients, size, macenko, open, cursor = std::make_shared<SlideCursor>()](const TilePick& pick,
-                                                                                      uint8_t* out) {
+TileSource tile_source(const std::vector<TiledPatient>& patients, TileReading reading, const Device& device) {
+  const auto make_loader = [&patients, reading, open = std::make_shared<OpenSlides>()]() -> TileLoader {
+    return [&patients, reading, open, cursor = std::make_shared<SlideCursor>()](const TilePick& pick, uint8_t* out) {
       const auto [slide, tile] = patients.at(pick.patient).locate(pick.tile);
-      Image image = slide.files.empty() ? cursor->read(*open, slide, tile) : load_tile(slide.files[tile].path, size);
-      if (macenko) normalise_stains(image.pixels);
+      Image image =
+          slide.files.empty() ? cursor->read(*open, slide, tile) : load_tile(slide.files[tile].path, reading.size);
+      if (reading.macenko) normalise_stains(image.pixels);
       orient_tile(image, pick.orientation, out);
     };
   };
   // On a CPU, a tile takes the network many times longer than its loading.
-  return {size, make_loader, std::max(1, device.info().on_host ? cpu_threads() / 4 : cpu_threads() - 1)};
+  constexpr int kCpuThreadsALoader = 4;
+  const int loaders = device.info().on_host ? cpu_threads() / kCpuThreadsALoader : cpu_threads() - 1;
+  return {reading.size, make_loader, std::max(1, loaders)};
 }
 
 }  // namespace milgrad

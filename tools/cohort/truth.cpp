@@ -19,8 +19,13 @@ std::vector<std::string> read_id_list(const std::filesystem::path& path) {
   const Table table = read_table(path, {"slide_id"});
   const std::optional<size_t> column = table.find({"slide_id"});
   std::vector<std::string> ids = column ? ColumnNames() : table.header;
-  for (const TableRow& row : table.rows)
-    column ? ids.push_back(row[*column]) : void(ids.insert(ids.end(), row.cells.begin(), row.cells.end()));
+  for (const TableRow& row : table.rows) {
+    if (column) {
+      ids.push_back(row[*column]);
+    } else {
+      ids.insert(ids.end(), row.cells.begin(), row.cells.end());
+    }
+  }
   std::erase(ids, "");
   return ids;
 }
@@ -103,8 +108,10 @@ std::vector<std::optional<Region>> read_tumors(const AnnotationOptions& options,
   }
   for (const auto& file : unmatched) unused["files that match none of the slides"].push_back(file.filename());
   for (const auto& id : unmatched_ids) unused["listed as partly annotated, but none of the slides"].push_back(id);
-  for (const auto& [why, ids] : unused)
-    monitor.note(cohort.notes.emplace_back(fmt::format("annotations: {} ({}): {}", why, ids.size(), listed(ids))));
+  for (const auto& [why, ids] : unused) {
+    cohort.notes.push_back(fmt::format("annotations: {} ({}): {}", why, ids.size(), listed(ids)));
+    monitor.note(cohort.notes.back());
+  }
   const bool has_positive = std::ranges::count(cohort.slides, 1, &LabelledSlide::label) > 0;
   require(!has_positive || std::ranges::any_of(tumors, [](const auto& tumor) { return tumor && !tumor->empty(); }),
           "{}: holds no usable annotation of any '{}' slide", options.folder.string(), cohort.classes[1]);

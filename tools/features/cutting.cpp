@@ -6,6 +6,13 @@
 
 namespace milgrad {
 
+namespace {
+
+constexpr int kUsualTileSize = 256;
+constexpr double kUsualTileMpp = 0.5;
+
+}  // namespace
+
 FeatureHeader CutSlide::header() const {
   return {.tiles = std::ssize(tiles),
           .identity = {.mpp = tiling.mpp, .tile_size = tiling.size},
@@ -21,8 +28,8 @@ FeatureHeader CutSlide::header() const {
 SlideCutter::SlideCutter(const CuttingOptions& options)
     : options_(options),
       patches_(options.patches.empty() ? std::nullopt : std::optional(PatchFiles(options.patches))),
-      size_(options.tiling.size.value_or(patches_ ? patches_->tile_size().value_or(256) : 256)),
-      mpp_(options.tiling.mpp.value_or(0.5)),
+      size_(options.tiling.size.value_or(patches_ ? patches_->tile_size().value_or(kUsualTileSize) : kUsualTileSize)),
+      mpp_(options.tiling.mpp.value_or(kUsualTileMpp)),
       scales_(options.scale),
       roles_(options.groups) {
   if (options.tiling.mpp && options.tiling.level) fail<UsageError>("give --mpp or --level, not both");
@@ -44,7 +51,8 @@ Tiling SlideCutter::tiling_of(const Slide& slide, const std::optional<Patches>& 
   require(given || patches->extent > 0,
           "{}: doesn't say how large its tiles are; state --tile-size, and --mpp or --level", patches->source);
   const Tiling tiling = given ? stated() : tiling_at_mpp(slide, slide.mpp() * patches->extent / size_, size_);
-  require(patches->extent == 0 || std::abs(tiling.extent - patches->extent) <= 0.1 * patches->extent,
+  constexpr double kExtentTolerance = 0.1;
+  require(patches->extent == 0 || std::abs(tiling.extent - patches->extent) <= kExtentTolerance * patches->extent,
           "{}: its tiles span {:.0f} level-0 pixels, and --mpp or --level gives {:.0f}; leave that out",
           patches->source, patches->extent, tiling.extent);
   return tiling;

@@ -97,8 +97,10 @@ Destination FeatureFolder::replace(const InputFile& slide, const Monitor& monito
                              (folder_.path() / name).string(), keep_copy(folder_.path(), name)));
   }
   folder_.adopt(name);
-  if (earlier_ == Earlier::kOverwrite && !std::exchange(marked_, true))
+  if (earlier_ == Earlier::kOverwrite && !marked_) {
+    marked_ = true;
     write_whole(folder_.file(kOverwritingMark), settings_to_json(settings_));
+  }
   return folder_.file(name);
 }
 

@@ -60,11 +60,13 @@ std::optional<std::string> check_identity(const FeatureIdentity& expected, const
       differences.push_back(fmt::format("{} {} instead of {}", what, given, wanted));
     }
   };
-  const auto rounded = [](double mpp) { return std::round(mpp * 1e4) / 1e4; };
+  constexpr double kMppTolerance = 0.1;
+  const auto to_four_decimals = [](double mpp) { return std::round(mpp * 1e4) / 1e4; };
   compare("encoder", expected.encoder, found.encoder,
           folded(encoder_name(expected.encoder)) == folded(encoder_name(found.encoder)));
   compare("weights", expected.weights_hash, found.weights_hash, expected.weights_hash == found.weights_hash);
-  compare("µm/px", rounded(expected.mpp), rounded(found.mpp), std::abs(found.mpp - expected.mpp) <= 0.1 * expected.mpp);
+  compare("µm/px", to_four_decimals(expected.mpp), to_four_decimals(found.mpp),
+          std::abs(found.mpp - expected.mpp) <= kMppTolerance * expected.mpp);
   compare("tile size", expected.tile_size, found.tile_size, expected.tile_size == found.tile_size);
   if (is_resnet(expected.encoder) || is_resnet(found.encoder))
     compare("input size", expected.input_size, found.input_size, expected.input_size == found.input_size);

@@ -34,7 +34,7 @@ hid_t Hdf5Id::release() { return std::exchange(id_, H5I_INVALID_HID); }
 
 Hdf5Id direct_file_access() {
   Hdf5Id access = H5Pcreate(H5P_FILE_ACCESS);
-  H5Pset_file_locking(access, false, true);
+  H5Pset_file_locking(access, /*use_file_locking=*/false, /*ignore_when_disabled=*/true);
   H5Pset_cache(access, 0, 0, 0, 0);
   return access;
 }
@@ -49,7 +49,7 @@ Hdf5Rows::Hdf5Rows(hid_t dataset, hsize_t first, hsize_t rows, hsize_t width) : 
 // The format calls it a global heap: a signature, a size, and entries that each start with their number and size.
 bool has_zeroed_text_heap(const std::filesystem::path& path) {
   constexpr std::string_view kSignature("GCOL\1\0\0\0", 8);
-  constexpr uint64_t kTailBytes = 16384, kHeaderBytes = 16, kSizeOffset = 8;
+  constexpr uint64_t kTailBytes = 16384, kHeaderBytes = 16, kSizeOffset = 8, kAlignment = 8;
   const MappedFile file(path);
   const std::string_view tail = file.text().substr(file.bytes.size() - std::min(file.bytes.size(), kTailBytes));
   const size_t start = tail.find(kSignature);
@@ -60,7 +60,7 @@ bool has_zeroed_text_heap(const std::filesystem::path& path) {
     std::memcpy(&number, &tail[entry], sizeof number);
     std::memcpy(&size, &tail[entry + kSizeOffset], sizeof size);
     if (number == 0) return size == 0;  // The free space, which comes last.
-    entry += kHeaderBytes + (uint64_t{size} + 7) / 8 * 8;
+    entry += kHeaderBytes + (size + kAlignment - 1) / kAlignment * kAlignment;
   }
   return false;
 }
@@ -72,7 +72,8 @@ double read_number_attribute(hid_t object, const char* name, size_t index) {
   std::array<double, 2> values{};
   if (count < 1 || count > 2 || H5Aread(attribute, H5T_NATIVE_DOUBLE, values.data()) < 0) return 0;
   const double value = values[std::min<size_t>(index, count - 1)];
-  return std::abs(value) < 0x1p31 ? value : 0;
+  constexpr double kIntLimit = 0x1p31;  // Callers cast the value to int.
+  return std::abs(value) < kIntLimit ? value : 0;
 }
 
 std::string read_text_attribute(hid_t object, const char* name) {

@@ -95,7 +95,10 @@ TileLayout SlideScales::read_layout(const InputFile& features, FeatureHeader hea
 
 void require_slide_size(const Slide& slide, Point recorded, const std::string& source) {
   // CLAM records a level's size and downsample, whose product is a little off.
-  const auto fits = [](int64_t said, int64_t side) { return said == 0 || std::abs(said - side) <= side / 100; };
+  const auto fits = [](int64_t said, int64_t side) {
+    const int64_t one_percent = side / 100;
+    return said == 0 || std::abs(said - side) <= one_percent;
+  };
   require(fits(recorded.x, slide.width()) && fits(recorded.y, slide.height()),
           "{}: is for a slide of {} x {} pixels, and {} has {} x {}", source, recorded.x, recorded.y,
           slide.path().string(), slide.width(), slide.height());

@@ -14,6 +14,7 @@ namespace {
 
 constexpr hsize_t kMaxTiles = 1 << 24;
 constexpr hsize_t kMaxFeatureWidth = 1 << 16;
+constexpr double kMaxCoordinate = 0x1p31;
 
 // STAMP 1 cut tiles of 256 µm at 224 pixels, and its files say nothing of it.
 constexpr int kStampOnePixels = 224;
@@ -30,7 +31,8 @@ void put_x_first(std::vector<TileCorner>& corners) {
 }
 
 bool is_pytorch_bag(const std::filesystem::path& path) {
-  std::string start(32, '\0');
+  constexpr size_t kSignatureBytes = 32;
+  std::string start(kSignatureBytes, '\0');
   std::ifstream file(path, std::ios::binary);
   require(file.is_open(), "{}: cannot open it", path.string());
   file.read(start.data(), std::ssize(start));
@@ -114,7 +116,7 @@ class FeatureReader {
     std::vector<TileCorner> corners(saved.size());
     for (size_t i = 0; i < 2 * saved.size(); ++i) {
       const double pixels = saved[i / 2][i % 2] * pixels_per_unit;
-      require(std::abs(pixels) < 0x1p31, "{}: row {} (from 0) has the coordinate {}", source_, i / 2, pixels);
+      require(std::abs(pixels) < kMaxCoordinate, "{}: row {} (from 0) has the coordinate {}", source_, i / 2, pixels);
       corners[i / 2][i % 2] = std::llround(pixels);
     }
     Checksum checksum;
@@ -139,8 +141,9 @@ class FeatureReader {
   void read_blocks(Room room) const {
     // HDF5 widens 16-bit floats bit by bit, so we take them as they are.
     const Hdf5Id type = H5Dget_type(features_.id);
-    const bool half = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 && H5Tget_ebias(type) == 15 &&
-                      H5Tget_order(type) == H5T_ORDER_LE;
+    constexpr size_t kHalfExponentBias = 15;  // It tells float16 from bfloat16.
+    const bool half = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 &&
+                      H5Tget_ebias(type) == kHalfExponentBias && H5Tget_order(type) == H5T_ORDER_LE;
     const bool summed = has_checksum(features_);
     Checksum checksum;
     std::vector<std::byte> halves;
@@ -168,7 +171,7 @@ class FeatureReader {
     Hdf5Id dataset = H5Dopen2(file_, name, H5P_DEFAULT);
     std::array<hsize_t, H5S_MAX_RANK> extent{};
     const int rank = H5Sget_simple_extent_dims(Hdf5Id(H5Dget_space(dataset)), extent.data(), nullptr);
-    const auto [rows, width] = std::pair(extent[0], extent[1]);
+    const hsize_t rows = extent[0], width = extent[1];
     require((rank == 2 && width > 0) || (rank > 0 && rows == 0), "{}: '{}' is not a matrix with a row a tile", source_,
             name);
     require(rows <= kMaxTiles && width <= kMaxFeatureWidth, "{}: '{}' is {} × {}, over the limit of {} × {}", source_,
@@ -178,8 +181,9 @@ class FeatureReader {
     const hsize_t bytes = rows * width * H5Tget_size(Hdf5Id(H5Dget_type(dataset)));
     hsize_t file_bytes = 0;
     H5Fget_filesize(file_, &file_bytes);
-    require(bytes <= file_bytes * (compressed ? 1000 : 1), "{}: '{}' claims more values than the file holds", source_,
-            name);
+    constexpr hsize_t kMostCompression = 1000;
+    require(bytes <= file_bytes * (compressed ? kMostCompression : 1),
+            "{}: '{}' claims more values than the file holds", source_, name);
     return {std::move(dataset), static_cast<int64_t>(rows), static_cast<int64_t>(width)};
   }
 
@@ -189,7 +193,8 @@ class FeatureReader {
     std::array<hsize_t, H5S_MAX_RANK> chunk{};
     H5Pget_chunk(Hdf5Id(H5Dget_create_plist(matrix.id)), H5S_MAX_RANK, chunk.data());
     const auto chunk_rows = static_cast<int64_t>(std::max<hsize_t>(chunk[0], 1));
-    const int64_t step = (128 + chunk_rows - 1) / chunk_rows * chunk_rows;
+    constexpr int64_t kLeastBlockRows = 128;
+    const int64_t step = (kLeastBlockRows + chunk_rows - 1) / chunk_rows * chunk_rows;
     for (int64_t first = 0; first < matrix.rows; first += step) visit(first, std::min(step, matrix.rows - first));
   }
 

@@ -54,7 +54,8 @@ SlideEncoder::SlideEncoder(const EncoderOptions& options, int tile_size, const C
   const bool probed = is_vit(weights) && compute.precision == "auto";
   const std::vector<double> truth = probed ? make(compute_.strict()())->probe() : std::vector<double>();
   encoder_ = make(compute_.device());
-  if (const double error = probed ? relative_distance(encoder_->probe(), truth) : 0; !(error <= kMostProbeError)) {
+  const double error = probed ? relative_distance(encoder_->probe(), truth) : 0;
+  if (!(error <= kMostProbeError)) {
     monitor.note(fmt::format("using fp32, since these weights' features are {:.2f} % off in {}", 100 * error,
                              precision_name(precision())));
     encoder_.reset();
@@ -87,20 +88,23 @@ void SlideEncoder::encode(std::span<const uint8_t> rgb, std::span<float> feature
   std::atomic<int64_t> claimed = 0, done = 0;
   const auto work = [&](Encoder::Lane* lane) {
     set_cpu_threads(1);
-    for (int64_t first = 0; (first = claimed.fetch_add(lane->capacity())) < tiles;) {
+    while (true) {
+      const int64_t first = claimed.fetch_add(lane->capacity());
+      if (first >= tiles) return;
       const int64_t count = std::min(lane->capacity(), tiles - first);
       std::ranges::copy(rgb.subspan(first * tile_bytes, count * tile_bytes), lane->pixels());
       lane->encode(count, &features[first * width()]);
       done += count;
     }
   };
+  constexpr std::chrono::milliseconds kProgressInterval(100);
   std::vector<std::future<void>> workers(lanes_.size());
   try {
     for (size_t i = 0; i < workers.size(); ++i) workers[i] = std::async(std::launch::async, work, &lanes_[i]);
     for (std::future<void>& worker : workers) {
       do {
         monitor_.progress({"encode", done / (tiles + 1.0), done, "tiles"});
-      } while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
+      } while (worker.wait_for(kProgressInterval) != std::future_status::ready);
       worker.get();
     }
   } catch (...) {

@@ -70,7 +70,7 @@ class FeatureWriter {
     const std::array<hsize_t, 2> limit = {chunk_rows > 0 ? H5S_UNLIMITED : rows, width};
     const std::array<hsize_t, 2> chunk = {chunk_rows, width};
     const Hdf5Id creation = H5Pcreate(H5P_DATASET_CREATE);
-    H5Pset_obj_track_times(creation, false);
+    H5Pset_obj_track_times(creation, /*track_times=*/false);
     if (chunk_rows > 0) H5Pset_chunk(creation, 2, chunk.data());
     const Hdf5Id space = H5Screate_simple(2, extent.data(), limit.data());
     return check(H5Dcreate2(file_, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT));

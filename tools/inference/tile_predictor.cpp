@@ -151,7 +151,8 @@ class TilePredictor : public Predictor {
     size_t reported = 0;
     try {
       for (TiledSlide& slide : patient[0].slides) cut(slide);
-      const TileSource source = tile_source(patient, model_.tile_size, model_.macenko, compute_.device());
+      const TileSource source =
+          tile_source(patient, {.size = model_.tile_size, .macenko = model_.macenko}, compute_.device());
       SlideScores whole = score(source, patient[0].size(), progress);
       whole.tile_image = [&, load = source.make_loader()](int tile) {
         Image image(model_.tile_size, model_.tile_size);

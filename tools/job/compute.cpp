@@ -24,10 +24,11 @@ std::optional<Precision> parse_precision(const std::string& name) {
 std::optional<int> parse_gpu(const std::string& name) {
   if (name == "auto" || name == "cpu") return std::nullopt;
   if (name == "cuda") return 0;
-  int index = -1;
-  if (name.starts_with("cuda:") && *std::from_chars(name.data() + 5, name.data() + name.size(), index).ptr == 0 &&
-      index >= 0) {
-    return index;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (name.starts_with(kPrefix)) {
+    int index = -1;
+    const char* rest = std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), index).ptr;
+    if (*rest == '\0' && index >= 0) return index;
   }
   fail<UsageError>("--device must be auto, cpu, cuda or cuda:N, not '{}'", name);
 }
@@ -66,7 +67,11 @@ Compute::Compute(const ComputeOptions& options, Work work, const Monitor& monito
   if (options.local_rank > 0 && (options.device == "auto" || options.device == "cuda"))
     gpu_ = options.local_rank % std::max(cuda_device_count(), 1);
   if (work == Work::kHead) {
-    named_gpu ? open_gpu(Precision::kFloat32) : void(device_ = Device::cpu());
+    if (named_gpu) {
+      open_gpu(Precision::kFloat32);
+    } else {
+      device_ = Device::cpu();
+    }
     note_use(device_->info(), gpu_, work);
     return;
   }
@@ -98,7 +103,12 @@ void Compute::open_gpu(Precision precision) {
   const Device gpu = Device::cuda(gpu_, precision);
   const std::string key = gpu.info().name + gpu.info().software + precision_name(precision) + cuda_build_stamp();
   const std::filesystem::path record = cache_folder() / "devices" / digest(key);
-  exists(record) ? gpu.backend().adopt_tuning(read_whole(record, 16 << 20)) : check_device(gpu);
+  if (exists(record)) {
+    constexpr int kMostRecordBytes = 16 << 20;
+    gpu.backend().adopt_tuning(read_whole(record, kMostRecordBytes));
+  } else {
+    check_device(gpu);
+  }
   device_ = gpu;
   record_ = record;
   save_tuning();

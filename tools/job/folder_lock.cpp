@@ -14,8 +14,10 @@ FolderLock::FolderLock(const std::filesystem::path& folder, const Settings& sett
           "{}: another milgrad is writing here; wait for it, choose another --out, or give each task its --shard or "
           "--only-fold",
           folder.string());
-  const int64_t ours = kParts + 1 + std::stoll(digest(settings_to_json(settings)).substr(0, 12), nullptr, 16);
-  file_.take(ours, 1, true);
+  constexpr int kHexDigits = 12, kHexBase = 16;
+  const int64_t ours =
+      kParts + 1 + std::stoll(digest(settings_to_json(settings)).substr(0, kHexDigits), nullptr, kHexBase);
+  file_.take(ours, 1, LockFile::Hold::kShared);
   require(!file_.others_hold(kParts, ours - kParts) && !file_.others_hold(ours + 1, 0),
           "{}: another milgrad is writing here with other settings; choose another --out", folder.string());
 }

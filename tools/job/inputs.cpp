@@ -38,7 +38,8 @@ std::vector<fs::path> inputs_in_folder(const fs::path& folder, std::optional<Inp
     const bool extracted = slides.contains(slide_id_of(file.filename())) && exists(file.parent_path() / "tissue");
     return extracted || (repeats_an_h5_file(file) && !equivalent(file.parent_path(), folder));
   });
-  const char* wanted = !only ? "slides or feature files" : only == InputKind::kSlide ? "slides" : "feature files";
+  const char* wanted = "slides or feature files";
+  if (only) wanted = only == InputKind::kSlide ? "slides" : "feature files";
   require(!files.empty(), "{}: there are no {} in this folder", folder.string(), wanted);
   return files;
 }

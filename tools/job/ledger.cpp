@@ -114,7 +114,8 @@ void Ledger::parse(std::string_view records) {
     if (!inside || checksum.find_first_not_of("0123456789abcdef") != checksum.npos) continue;
     History& history = files_[name];
     history.command = command;
-    history.last_record = records_++;
+    history.last_record = records_;
+    ++records_;
     history.checksums.insert(checksum);
   }
 }

@@ -10,7 +10,7 @@
 namespace milgrad {
 
 std::string settings_to_json(const Settings& settings) {
-  return nlohmann::json(settings).dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return nlohmann::json(settings).dump(2, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
 Settings settings_from_json(const std::string& text, const std::string& source) {
@@ -22,7 +22,8 @@ Settings settings_from_json(const std::string& text, const std::string& source) 
 }
 
 Settings read_settings(const std::filesystem::path& path) {
-  return settings_from_json(read_whole(path, 16 << 20), path);
+  constexpr int kMostBytes = 16 << 20;
+  return settings_from_json(read_whole(path, kMostBytes), path);
 }
 
 std::string setting(const Settings& settings, const std::string& name) {
@@ -43,13 +44,15 @@ std::string settings_differences(const Settings& found, const Settings& wanted) 
     const std::string other = setting(found, name);
     if (other != value) differences.push_back(fmt::format("{} {} instead of {}", name, shown(other), shown(value)));
   }
-  return differences.empty() ? "" : listed(differences, 4);
+  constexpr size_t kMostListed = 4;
+  return differences.empty() ? "" : listed(differences, kMostListed);
 }
 
 std::string digest(std::string_view text) {
+  constexpr size_t kHexDigits = 16;
   StateDict holder;
   holder.tensors[""] = {StoredType::kU8, {std::ssize(text)}, std::as_bytes(std::span(text))};
-  return fingerprint(holder).substr(0, 16);
+  return fingerprint(holder).substr(0, kHexDigits);
 }
 
 }  // namespace milgrad

@@ -11,13 +11,15 @@ namespace milgrad {
 namespace {
 
 constexpr int kMostShards = 100'000;
+constexpr int kMostTablePartBytes = 1 << 30;
 
 Shard parse_shard(const std::string& text) {
   Shard shard;
   char slash = 0;
   std::istringstream words(text);
-  if (!(words >> shard.index >> slash >> shard.count) || slash != '/' || !(words >> std::ws).eof() || shard.index < 0 ||
-      shard.index >= shard.count || shard.count > kMostShards) {
+  words >> shard.index >> slash >> shard.count;
+  const bool well_formed = !words.fail() && slash == '/' && (words >> std::ws).eof();
+  if (!well_formed || shard.index < 0 || shard.index >= shard.count || shard.count > kMostShards) {
     fail<UsageError>("--shard must be I/N, with I from 0 to N - 1 and N at most {}, or slurm, not '{}'", kMostShards,
                      text);
   }
@@ -135,13 +137,14 @@ int SharedFolder::write_table(const std::string& name, const std::string& header
   for (const auto& [id, row] : rows) own += fmt::format("{}{}{}{}", id, '\0', row, '\0');
   write_whole(file(part(name)), own);
   // A slow task may replace a fuller table with its own. So each looks again after writing, and needs no lock.
-  for (std::optional<RowsById> written;;) {
+  std::optional<RowsById> written;
+  while (true) {
     const std::set<std::filesystem::path> parts = parts_of_table(path() / parts_, name);
     const int missing = shard_.count - std::ssize(parts);
     if (missing > 0 && when == Written::kWhenAllHaveEnded) return missing;
     RowsById all;
     for (const std::filesystem::path& shards_part : parts) {
-      std::istringstream fields(read_whole(shards_part, 1 << 30));
+      std::istringstream fields(read_whole(shards_part, kMostTablePartBytes));
       for (std::string id; std::getline(fields, id, '\0');) std::getline(fields, all[id], '\0');
     }
     if (all == written) return missing;

@@ -12,7 +12,9 @@ namespace milgrad {
 void StatusTable::add(const std::string& slide_id, const std::string& outcome, int64_t tiles,
                       const std::string& reason) {
   const auto now = std::chrono::steady_clock::now();
-  const double seconds = std::round(std::chrono::duration<double>(now - std::exchange(last_, now)).count() * 1e3) / 1e3;
+  const double milliseconds = std::chrono::duration<double>(now - last_).count() * 1e3;
+  const double seconds = std::round(milliseconds) / 1e3;
+  last_ = now;
   rows_[slide_id] =
       CsvWriter().text(slide_id).text(outcome).number(tiles).number(seconds).text(reason).end_row().content();
   ++counts_[outcome];

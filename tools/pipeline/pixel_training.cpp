@@ -64,7 +64,7 @@ class PixelTrainer : public FoldTrainer {
         folds_(plan_folds(cohort_, {}, options_, monitor)),  // Bags have one size, so tile counts are no shortcut.
         compute_(options_.compute, Work::kTraining, monitor),
         trunk_(load_trunk(tiles, monitor)),
-        source_(tile_source(data.patients, data.tile_size, tiles.macenko, compute_.device())) {
+        source_(tile_source(data.patients, {.size = data.tile_size, .macenko = tiles.macenko}, compute_.device())) {
     training_.net.classes = std::ssize(cohort_.classes);
     training_.ranks = tiles.ranks;
   }
@@ -231,7 +231,8 @@ class PixelTrainer : public FoldTrainer {
     const TileHooks hooks{
         .save = save,
         .progress =
-            [&](int epoch, bool validating, int64_t done, int64_t tiles) {
+            [&](int epoch, TilePass pass, int64_t done, int64_t tiles) {
+              const bool validating = pass == TilePass::kValidation;
               const std::string stage =
                   fmt::format("{}, epoch {} of {}{}", name, epoch, order.epochs, validating ? ", validation" : "");
               monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});

@@ -37,8 +37,11 @@ TileDataset dataset_of_slides(const TileInputs& inputs, const LabelOptions& labe
   if (labels.table.empty()) fail<UsageError>("--slides needs --labels");
   TileDataset data{.cohort = read_cohort(labels, list_inputs({inputs.slides}, InputKind::kSlide)),
                    .tiling = inputs.cutting.tiling};
-  if (!data.tiling.level) data.tiling.mpp = data.tiling.mpp.value_or(0.5);
-  data.tiling.size = data.tile_size = data.tiling.size.value_or(224);
+  constexpr double kUsualMpp = 0.5, kMppTolerance = 0.1;
+  constexpr int kUsualSize = 224;
+  if (!data.tiling.level) data.tiling.mpp = data.tiling.mpp.value_or(kUsualMpp);
+  data.tile_size = data.tiling.size.value_or(kUsualSize);
+  data.tiling.size = data.tile_size;
   CuttingOptions cutting = inputs.cutting;
   cutting.tiling = data.tiling;
   const SlideCutter cutter(cutting);
@@ -55,7 +58,7 @@ TileDataset dataset_of_slides(const TileInputs& inputs, const LabelOptions& labe
   std::vector<std::string> empty;
   data.mpp = data.tiling.mpp.value_or(slides[0].tiling.mpp);
   for (const TiledSlide& slide : slides) {
-    require(std::abs(slide.tiling.mpp - data.mpp) <= 0.1 * data.mpp,
+    require(std::abs(slide.tiling.mpp - data.mpp) <= kMppTolerance * data.mpp,
             "{}: its tiles have {:.3f} µm/px instead of {:.3f}; cut by --mpp", slide.input.path.string(),
             slide.tiling.mpp, data.mpp);
     if (slide.size() == 0) empty.push_back(slide.input.id);
@@ -86,8 +89,9 @@ std::string TileDataset::digest() const {
 }
 
 void TileDataset::check_tiles(const Monitor& monitor) const {
-  const TileSource source = tile_source(patients, tile_size, false, Device::cpu());
-  const int64_t count = std::ssize(patients), together = 4 * cpu_threads();
+  const TileSource source = tile_source(patients, {.size = tile_size}, Device::cpu());
+  constexpr int kPatientsAThread = 4;  // Between two reports of progress.
+  const int64_t count = std::ssize(patients), together = kPatientsAThread * cpu_threads();
   for (int64_t first = 0; first < count; first += together) {
     monitor.progress({"check tiles", 1.0 * first / count, first, "patients"});
     run_jobs(std::min(together, count - first), [&](int64_t i) {

@@ -9,6 +9,8 @@
 namespace milgrad {
 namespace {
 
+constexpr mode_t kReadWriteForAll = 0666;  // The umask narrows it.
+
 struct flock byte_range(int64_t first, int64_t count, short type = F_WRLCK) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
 }
@@ -16,7 +18,7 @@ struct flock byte_range(int64_t first, int64_t count, short type = F_WRLCK) {
 }  // namespace
 
 LockFile::LockFile(const std::filesystem::path& path)
-    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)) {}
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, kReadWriteForAll)) {}
 
 LockFile::~LockFile() {
   if (usable()) close(descriptor_);
@@ -33,8 +35,8 @@ bool LockFile::wait_for_turn() const {
   return TEMP_FAILURE_RETRY(fcntl(descriptor_, F_OFD_SETLKW, &range)) == 0;
 }
 
-bool LockFile::take(int64_t first, int64_t count, bool shared) const {
-  auto range = byte_range(first, count, shared ? F_RDLCK : F_WRLCK);
+bool LockFile::take(int64_t first, int64_t count, Hold hold) const {
+  auto range = byte_range(first, count, hold == Hold::kShared ? F_RDLCK : F_WRLCK);
   return fcntl(descriptor_, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 

@@ -20,8 +20,9 @@ class LockFile {
 
   // False if the file system has no locks.
   bool wait_for_turn() const;
+  enum class Hold { kAlone, kShared };
   // False only if another holds one of these bytes. A count of 0 means all from `first` on.
-  bool take(int64_t first, int64_t count, bool shared = false) const;
+  bool take(int64_t first, int64_t count, Hold hold = Hold::kAlone) const;
   bool others_hold(int64_t first, int64_t count) const;
 
  private:
