@@ -18,21 +18,24 @@ std::filesystem::path scratch_file() {
 
 // A bag of N × 1024 from the page cache, with the check for NaN.
 void load_features(benchmark::State& state) {
-  std::vector<float> values(state.range(0) * 1024, 1);
+  constexpr int64_t kWidth = 1024;
+  std::vector<float> values(state.range(0) * kWidth, 1);
   const std::vector<TileCorner> corners(state.range(0));
-  write_features(scratch_file(), {.width = 1024}, [&](const AppendTiles& append) { append(values, corners); });
+  write_features(scratch_file(), {.width = kWidth}, [&](const AppendTiles& append) { append(values, corners); });
   for ([[maybe_unused]] auto step : state) read_features(scratch_file(), values);
-  state.SetBytesProcessed(state.iterations() * std::ssize(values) * 4);
+  state.SetBytesProcessed(state.iterations() * std::ssize(values) * sizeof(float));
   std::filesystem::remove(scratch_file());
 }
 BENCHMARK(load_features)->Arg(1000)->Arg(10000)->Arg(100000)->Unit(benchmark::kMillisecond);
 
 void label_split_and_audit(benchmark::State& state) {
+  constexpr size_t kSlidesAPatient = 2, kSites = 20, kClasses = 3;
   std::string table = "case_id,slide_id,site,label\n";
   std::vector<InputFile> inputs(state.range(0));
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i].id = fmt::format("slide_{}", i);
-    table += fmt::format("{},{},{},{}\n", i / 2, inputs[i].id, i / 2 % 20, i / 2 % 3);
+    const size_t patient = i / kSlidesAPatient;
+    table += fmt::format("{},{},{},{}\n", patient, inputs[i].id, patient % kSites, patient % kClasses);
   }
   write_whole(scratch_file(), table);
   for ([[maybe_unused]] auto step : state) {

@@ -24,12 +24,17 @@ void write_bag(const std::filesystem::path& path, int64_t tiles, int64_t width, 
                              .slide_width = kAcross * kSide,
                              .slide_height = math::ceil_div(tiles, kAcross) * kSide,
                              .slide_mpp = 0.5};
+  constexpr int64_t kRaisedFeatures = 64;  // A tumour tile's first features reach higher.
+  constexpr double kRaisedTop = 0.6, kUsualTop = 0.2;
   std::vector<float> features(tiles * width);
   std::vector<TileCorner> corners(tiles);
   for (int64_t tile = 0; tile < tiles; ++tile) {
     corners[tile] = {tile % kAcross * kSide, tile / kAcross * kSide};
     const bool inside = tumor && std::max(tile % kAcross, tile / kAcross) < kTumorSide;
-    for (int64_t j = 0; j < width; ++j) features[tile * width + j] = random.uniform(0, inside && j < 64 ? 0.6 : 0.2);
+    for (int64_t j = 0; j < width; ++j) {
+      const bool raised = inside && j < kRaisedFeatures;
+      features[tile * width + j] = random.uniform(0, raised ? kRaisedTop : kUsualTop);
+    }
   }
   write_features(path, header, [&](const AppendTiles& append) { append(features, corners); });
 }
@@ -44,7 +49,8 @@ void write_bags(const std::filesystem::path& folder, int slides, int64_t mean_ti
   for (int i = 0; i < slides; ++i) {
     const std::string id = fmt::format("bag{}", i);
     const bool tumor = i % 2 == 1;
-    write_bag(folder / "features" / (id + ".h5"), mean_tiles * (1 + (i + 3) % 7) / 4, width, tumor, Random(i));
+    const int quarters = 1 + (i + 3) % 7;
+    write_bag(folder / "features" / (id + ".h5"), mean_tiles * quarters / 4, width, tumor, Random(i));
     if (tumor) write_whole(folder / "annotations" / (id + ".geojson"), outline);
     labels += fmt::format("{},{}\n", id, tumor ? "tumor" : "normal");
   }

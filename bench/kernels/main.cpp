@@ -14,9 +14,11 @@
 namespace milgrad {
 namespace {
 
-struct Target {
+enum class Hardware { kCpu, kCuda };
+
+struct BenchTarget {
   const char* name;
-  bool cuda;
+  Hardware hardware;
   Precision precision;
 };
 
@@ -28,33 +30,43 @@ struct Prepared {
   profiler::Profile profile;
 };
 
-void time_workload(benchmark::State& state, const Workload& workload, const Target& target, Prepared* last) {
+void print_ops(const profiler::Profile& profile) {
+  for (const auto& [name, total] : profile.ops) {
+    fmt::print("  {:22}{:5} calls{:10.3f} ms{:9.0f} GFLOP/s{:8.1f} GB/s\n", name, total.calls, total.seconds * 1e3,
+               total.flops / total.seconds / 1e9, total.bytes / total.seconds / 1e9);
+  }
+}
+
+void time_workload(benchmark::State& state, const Workload& workload, const BenchTarget& target, Prepared* last) {
   auto& [prepared_for, device, repeat, profile] = *last;
   try {
-    if (std::exchange(prepared_for, workload.name + target.name) != workload.name + target.name) {
+    if (prepared_for != workload.name + target.name) {
+      prepared_for = workload.name + target.name;
       repeat = nullptr;
-      device = target.cuda ? Device::cuda(0, target.precision) : Device::cpu(target.precision);
+      device = target.hardware == Hardware::kCuda ? Device::cuda(0, target.precision) : Device::cpu(target.precision);
       repeat = workload.prepare(*device);
-      for (int warm = 0; warm < 2; ++warm) repeat();
+      constexpr int kWarmUps = 2;
+      for (int warm = 0; warm < kWarmUps; ++warm) repeat();
       profiler::start();
       repeat();
       profile = profiler::stop();
-      for (const auto& [name, total] :
-           std::getenv("MILGRAD_BENCH_OPS") != nullptr ? profile.ops : decltype(profile.ops)()) {
-        fmt::print("  {:22}{:5} calls{:10.3f} ms{:9.0f} GFLOP/s{:8.1f} GB/s\n", name, total.calls, total.seconds * 1e3,
-                   total.flops / total.seconds / 1e9, total.bytes / total.seconds / 1e9);
-      }
+      if (std::getenv("MILGRAD_BENCH_OPS") != nullptr) print_ops(profile);
     }
     require(repeat != nullptr, "it could not be prepared");
   } catch (const Error& error) {
     return state.SkipWithError(error.what());
   }
-  for (int64_t left = state.max_iterations; [[maybe_unused]] const auto iteration : state) {
+  int64_t left = state.max_iterations;
+  for ([[maybe_unused]] const auto iteration : state) {
     repeat();
-    if (--left == 0) device->backend().wait();
+    --left;
+    if (left == 0) device->backend().wait();
   }
   profiler::Total work;
-  for (const auto& [name, total] : profile.ops) work.flops += total.flops, work.bytes += total.bytes;
+  for (const auto& [name, total] : profile.ops) {
+    work.flops += total.flops;
+    work.bytes += total.bytes;
+  }
   const auto rate = [](double amount) {
     return benchmark::Counter(amount, benchmark::Counter::kIsIterationInvariantRate);
   };
@@ -71,11 +83,11 @@ int main(int argc, char** argv) {
   Prepared last;
   for (const auto& group : {op_workloads, step_workloads}) {
     for (const Workload& workload : group()) {
-      for (const Target target : {Target{"cpu/fp32", false, kFloat32},
-                                  {"cpu/int16", false, kInt16},
-                                  {"cuda/fp32", true, kFloat32},
-                                  {"cuda/fp16", true, kFloat16},
-                                  {"cuda/bf16", true, kBfloat16}}) {
+      for (const BenchTarget target : {BenchTarget{"cpu/fp32", Hardware::kCpu, kFloat32},
+                                       {"cpu/int16", Hardware::kCpu, kInt16},
+                                       {"cuda/fp32", Hardware::kCuda, kFloat32},
+                                       {"cuda/fp16", Hardware::kCuda, kFloat16},
+                                       {"cuda/bf16", Hardware::kCuda, kBfloat16}}) {
         benchmark::RegisterBenchmark(fmt::format("{}/{}", workload.name, target.name).c_str(), time_workload, workload,
                                      target, &last)
             ->UseRealTime()

@@ -25,8 +25,11 @@ Tensor random_input(const Device& device, const CaseInput& input) {
   return OpCase{.inputs = {input}, .differentiable = false}.make_inputs(device)[0];
 }
 
+enum class Supervision { kSlides, kMixed };
+
 // A CLAM-MB step with dropout and Adam. In the mixed one, a tenth of the tiles is annotated as tumour.
-Workload clam_step(int64_t tiles, int64_t width, bool mixed) {
+Workload clam_step(int64_t tiles, int64_t width, Supervision supervision) {
+  const bool mixed = supervision == Supervision::kMixed;
   return {fmt::format("{}_step/tiles:{}/width:{}", mixed ? "mixed" : "clam", tiles, width), static_cast<double>(tiles),
           [=](const Device& device) {
             const auto model = std::make_shared<Network>(device, recipe_named("clam-mb").head_config(width, 2), 1);
@@ -74,7 +77,8 @@ void fill_lanes(std::span<const Encoder::Lane> lanes, int size) {
   const char* path = std::getenv("MILGRAD_BENCH_SLIDE");
   const int64_t capacity = lanes[0].capacity(), tile_bytes = int64_t{3} * size * size;
   if (path == nullptr) {
-    for (Random random(1); const Encoder::Lane& lane : lanes)
+    Random random(1);
+    for (const Encoder::Lane& lane : lanes)
       std::generate_n(lane.pixels(), capacity * tile_bytes, [&] { return random.bits(); });
     return;
   }
@@ -106,7 +110,9 @@ Workload features(const std::string& name, int64_t tiles, int64_t size) {
                 workers.emplace_back([&] {
                   set_cpu_threads(1);
                   std::vector<float> out(lane.capacity() * encoder->width());
-                  for (int64_t count = 0; (count = left.fetch_sub(lane.capacity())) > 0;) {
+                  while (true) {
+                    const int64_t count = left.fetch_sub(lane.capacity());
+                    if (count <= 0) return;
                     lane.encode(std::min(count, lane.capacity()), out.data());
                   }
                 });
@@ -136,14 +142,16 @@ std::vector<Workload> op_workloads() {
 
 std::vector<Workload> step_workloads() {
   std::vector<Workload> all;
-  for (const int64_t tiles : {100, 1'000, 3'333, 10'000, 50'000, 100'000}) all.push_back(clam_step(tiles, 1024, false));
-  for (const int64_t width : {384, 2560}) all.push_back(clam_step(10'000, width, false));
-  for (const int64_t tiles : {1'000, 10'000}) all.push_back(clam_step(tiles, 1024, true));
+  for (const int64_t tiles : {100, 1'000, 3'333, 10'000, 50'000, 100'000})
+    all.push_back(clam_step(tiles, 1024, Supervision::kSlides));
+  for (const int64_t width : {384, 2560}) all.push_back(clam_step(10'000, width, Supervision::kSlides));
+  for (const int64_t tiles : {1'000, 10'000}) all.push_back(clam_step(tiles, 1024, Supervision::kMixed));
   for (const int64_t tiles : {8, 96}) {
     for (const char* backbone : {"vgg19", "resnet18"}) all.push_back(tile_net_step(backbone, tiles, 224));
   }
+  constexpr int64_t kPixelsAtEachSize = 64 * 256 * 256;
   for (const int64_t size : {96, 224, 256, 512})
-    all.push_back(features("resnet50", 64 * 256 * 256 / size / size, size));
+    all.push_back(features("resnet50", kPixelsAtEachSize / size / size, size));
   all.push_back(features("resnet50", 4096, 256));
   for (const int64_t tiles : {10, 2656}) all.push_back(features("vit-base", tiles, 224));
   return all;

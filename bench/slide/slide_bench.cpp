@@ -18,13 +18,16 @@ namespace {
 
 std::filesystem::path scratch, timed_slide;
 
+enum class Decoder { kDirect, kOpenSlide };
+
 // Each pass opens the slide anew, so that no cache outlives it.
-void read_tiles(benchmark::State& state, double reduction, bool direct) {
-  const SlideOptions options{.missing_mpp = 0.5, .direct = direct};
+void read_tiles(benchmark::State& state, double reduction, Decoder decoder) {
+  constexpr size_t kMostTiles = 1024;
+  const SlideOptions options{.missing_mpp = 0.5, .direct = decoder == Decoder::kDirect};
   const Slide slide(timed_slide, options);
   const Tiling tiling = tiling_at_mpp(slide, slide.mpp() * reduction, 256);
   std::vector<Point> tiles = tissue_tiles(slide, find_tissue(slide), tiling);
-  tiles.resize(std::min<size_t>(tiles.size(), 1024));
+  tiles.resize(std::min(tiles.size(), kMostTiles));
   std::vector<uint8_t> pixels(size_t{3} * 256 * 256);
   for ([[maybe_unused]] auto pass : state) {
     const Slide fresh(timed_slide, options);
@@ -34,11 +37,11 @@ void read_tiles(benchmark::State& state, double reduction, bool direct) {
   }
   state.SetItemsProcessed(state.iterations() * std::ssize(tiles));
 }
-BENCHMARK_CAPTURE(read_tiles, as_stored, 1, true);
-BENCHMARK_CAPTURE(read_tiles, as_stored_openslide, 1, false);
-BENCHMARK_CAPTURE(read_tiles, halved, 2, true);
-BENCHMARK_CAPTURE(read_tiles, halved_openslide, 2, false);
-BENCHMARK_CAPTURE(read_tiles, reduced_2_2, 2.2, true);
+BENCHMARK_CAPTURE(read_tiles, as_stored, 1, Decoder::kDirect);
+BENCHMARK_CAPTURE(read_tiles, as_stored_openslide, 1, Decoder::kOpenSlide);
+BENCHMARK_CAPTURE(read_tiles, halved, 2, Decoder::kDirect);
+BENCHMARK_CAPTURE(read_tiles, halved_openslide, 2, Decoder::kOpenSlide);
+BENCHMARK_CAPTURE(read_tiles, reduced_2_2, 2.2, Decoder::kDirect);
 
 Image tissue_tile(int size) {
   const Slide slide(timed_slide, {.missing_mpp = 0.5});
@@ -65,11 +68,14 @@ BENCHMARK(macenko_224);
 // From the file: 100,000 tiles against one ragged outline of 50,000 vertices.
 void label_tiles(benchmark::State& state, double min_coverage) {
   Random random(1);
-  DrawnShape shape{"Tumor", {Outline(50'000)}};
-  for (int i = 0; Vertex & vertex : shape.outlines[0]) {
-    const double angle = 2 * std::numbers::pi * i++ / 50'000, radius = 30'000 + 9'000 * std::sin(40 * angle);
-    vertex = {40'000 + radius * std::cos(angle) + random.uniform(-15, 15),
-              40'000 + radius * std::sin(angle) + random.uniform(-15, 15)};
+  constexpr int kVertices = 50'000, kLobes = 40;
+  constexpr double kCentre = 40'000, kRadius = 30'000, kLobeHeight = 9'000, kJitter = 15;
+  DrawnShape shape{"Tumor", {Outline(kVertices)}};
+  for (int i = 0; i < kVertices; ++i) {
+    const double angle = 2 * std::numbers::pi * i / kVertices;
+    const double radius = kRadius + kLobeHeight * std::sin(kLobes * angle);
+    shape.outlines[0][i] = {kCentre + radius * std::cos(angle) + random.uniform(-kJitter, kJitter),
+                            kCentre + radius * std::sin(angle) + random.uniform(-kJitter, kJitter)};
   }
   write_asap(scratch / "tumour.xml", {&shape, 1});
   const std::vector<Point> tiles = tile_grid(400 * 256, 250 * 256, 256, [](Point) { return true; });
@@ -80,8 +86,11 @@ void label_tiles(benchmark::State& state, double min_coverage) {
 BENCHMARK_CAPTURE(label_tiles, by_centre, 0)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(label_tiles, by_coverage, 0.5)->Unit(benchmark::kMillisecond);
 
+enum class Levels { kPyramid, kFlat };
+
 // Finds the tissue of a 100,000 x 100,000 slide. The peak is the process's, so run this alone.
-void huge_slide(benchmark::State& state, bool pyramid) {
+void huge_slide(benchmark::State& state, Levels levels) {
+  const bool pyramid = levels == Levels::kPyramid;
   write_synthetic_slide(scratch / "huge.tiff",
                         {.tissue_tiles = 5'000,
                          .pieces = 49,
@@ -97,8 +106,14 @@ void huge_slide(benchmark::State& state, bool pyramid) {
   getrusage(RUSAGE_SELF, &usage);
   state.counters["peak_MB"] = usage.ru_maxrss / 1024.0;
 }
-BENCHMARK_CAPTURE(huge_slide, pyramid, true)->Iterations(1)->MeasureProcessCPUTime()->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(huge_slide, flat, false)->Iterations(1)->MeasureProcessCPUTime()->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(huge_slide, pyramid, Levels::kPyramid)
+    ->Iterations(1)
+    ->MeasureProcessCPUTime()
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(huge_slide, flat, Levels::kFlat)
+    ->Iterations(1)
+    ->MeasureProcessCPUTime()
+    ->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace milgrad

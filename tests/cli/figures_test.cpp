@@ -91,7 +91,11 @@ TEST_F(Figures, PlainClamGivesNoTileProbabilitiesAndNoRegionsOnNormalSlides) {
   int on_tumor = 0;
   for (int slide = 11; slide <= 16; ++slide) {
     const int regions = read_shapes(here_ / fmt::format("out/slide_{:03}/regions.geojson", slide)).size();
-    (slide % 2 == 0 ? on_tumor : on_normal) += regions;
+    if (slide % 2 == 0) {
+      on_tumor += regions;
+    } else {
+      on_normal += regions;
+    }
   }
   EXPECT_EQ(on_normal, 0);
   EXPECT_GE(on_tumor, 1);

@@ -59,7 +59,11 @@ TEST(Tissue, FindsRealPatchesAndNoGlass) {
   for (const auto& [id, patches] : listed_patches()) {
     const Slide slide(test_data() / "pcam-slides/slides" / (id + ".svs"));
     for (const Point& tile : tissue_tiles(slide, find_tissue(slide), tiling_at_mpp(slide, 0.972, 96))) {
-      ++(std::ranges::count(patches.corners, tile) > 0 ? found : glass);
+      if (std::ranges::count(patches.corners, tile) > 0) {
+        ++found;
+      } else {
+        ++glass;
+      }
     }
     listed += std::ssize(patches.corners);
   }

@@ -12,8 +12,11 @@ namespace milgrad {
 namespace {
 
 std::string duration_text(double seconds) {
-  if (seconds < 100) return fmt::format("{:.0f} s", seconds);
-  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+  constexpr double kMinute = 60, kHour = 3600;
+  constexpr double kMostOfAUnit = 100;
+  if (seconds < kMostOfAUnit) return fmt::format("{:.0f} s", seconds);
+  if (seconds < kMostOfAUnit * kMinute) return fmt::format("{:.0f} min", seconds / kMinute);
+  return fmt::format("{:.1f} h", seconds / kHour);
 }
 
 }  // namespace
@@ -27,13 +30,18 @@ Monitor Console::monitor() {
 }
 
 void Console::end_line() {
-  if (std::exchange(bar_visible_, false)) std::fputs("\r\033[K", stderr);
+  if (bar_visible_) std::fputs("\r\033[K", stderr);
+  bar_visible_ = false;
 }
 
 void Console::show(const Progress& progress) {
   static const bool terminal = isatty(STDERR_FILENO) != 0;
   const Clock::time_point now = Clock::now();
-  if (std::exchange(stage_, progress.stage) != progress.stage) started_ = shown_ = now;
+  if (stage_ != progress.stage) {
+    stage_ = progress.stage;
+    started_ = now;
+    shown_ = now;
+  }
   const double seconds = std::chrono::duration<double>(now - started_).count();
   const std::string done =
       fmt::format("{} {}, {:.1f} {}/s", progress.count, progress.unit, progress.count / seconds, progress.unit);
@@ -43,12 +51,15 @@ void Console::show(const Progress& progress) {
     if (seconds >= 1) fmt::print(stderr, "{}: {}, in {}\n", progress.stage, done, duration_text(seconds));
     return;
   }
-  if (progress.share <= 0 || now - shown_ < std::chrono::milliseconds(terminal ? 200 : 15'000)) return;
+  constexpr std::chrono::milliseconds kBarInterval(200), kLogInterval(15'000);
+  if (progress.share <= 0 || now - shown_ < (terminal ? kBarInterval : kLogInterval)) return;
   shown_ = now;
   const std::string status = fmt::format("{:.0f} %, {}, {} left", std::floor(100 * progress.share), done,
                                          duration_text(seconds * (1 - progress.share) / progress.share));
   if (terminal) {
-    fmt::print(stderr, "\r{} [{:<16}] {}\033[K", progress.stage, std::string(16 * progress.share, '#'), status);
+    constexpr int kBarWidth = 16;
+    const std::string bar(kBarWidth * progress.share, '#');
+    fmt::print(stderr, "\r{} [{:<{}}] {}\033[K", progress.stage, bar, kBarWidth, status);
     bar_visible_ = true;
   } else {
     fmt::print(stderr, "{}: {}\n", progress.stage, status);

@@ -63,8 +63,8 @@ int doctor_command(CommandLine& line, const Monitor& monitor) {
       print_finding(fmt::format("cuda:{}", gpu), fmt::format("unavailable: {}", error.what()));
     }
   }
-  const Compute chosen(line.compute(), Work::kExtraction,
-                       monitor);  // Says what a job would take, or fails as it would.
+  // This says which device a job would take, or fails as the job would.
+  const Compute chosen(line.compute(), Work::kExtraction, monitor);
   return passed ? 0 : 1;
 }
 

@@ -73,7 +73,10 @@ int gradcheck_command(CommandLine& line, const Monitor& monitor) {
   }
   fmt::print("\n");
   size_t failed = 0;
-  for (const GradcheckRow& row : rows) failed += print_gradcheck_row(row, devices) ? 0 : 1;
+  for (const GradcheckRow& row : rows) {
+    const bool passed = print_gradcheck_row(row, devices);
+    if (!passed) ++failed;
+  }
   fmt::print(
       "\n{} checked, {} failed. worst: the largest error against float64 differences, as a share of what is allowed.\n"
       "A device's column: its relative distance from the float64 reference.\n",

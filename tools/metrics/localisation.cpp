@@ -51,20 +51,26 @@ class IslandFinder {
  public:
   explicit IslandFinder(const std::vector<Island>& islands) {
     for (int i = 0; i < std::ssize(islands); ++i) {
-      for (const PixelRun& run : islands[i]) by_end_[{run.y, run.end}] = {run.begin, i};
+      for (const PixelRun& run : islands[i]) by_end_[{run.y, run.end}] = {.begin = run.begin, .island = i};
     }
   }
 
   int operator()(Point position) const {
     const Point pixel{std::llround(std::floor(position.x / kMaskDownsample)),
                       std::llround(std::floor(position.y / kMaskDownsample))};
-    const auto run = by_end_.upper_bound({pixel.y, pixel.x});
-    return run != by_end_.end() && run->first.first == pixel.y && run->second.first <= pixel.x ? run->second.second
-                                                                                               : -1;
+    const auto found = by_end_.upper_bound({pixel.y, pixel.x});
+    if (found == by_end_.end()) return -1;
+    const int64_t row = found->first.first;
+    const IslandRun& run = found->second;
+    return row == pixel.y && run.begin <= pixel.x ? run.island : -1;
   }
 
  private:
-  std::map<std::pair<int64_t, int64_t>, std::pair<int, int>> by_end_;  // (row, end) to (begin, island)
+  struct IslandRun {
+    int begin, island;
+  };
+
+  std::map<std::pair<int64_t, int64_t>, IslandRun> by_end_;  // The key is a run's row and end.
 };
 
 // Of the ellipse with the island's second moments, in pixels.

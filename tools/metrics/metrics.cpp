@@ -108,8 +108,12 @@ std::vector<int> number_patients(const ScoredSlides& slides) {
   std::vector<int> numbers(slides.labels.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   std::map<std::string_view, int> by_name;
-  for (const std::string& patient : slides.patients) by_name[patient];
-  for (int next = 0; auto& [name, number] : by_name) number = next++;
+  for (const std::string& patient : slides.patients) by_name.try_emplace(patient);
+  int next = 0;
+  for (auto& [name, number] : by_name) {
+    number = next;
+    ++next;
+  }
   for (size_t i = 0; i < slides.patients.size(); ++i) numbers[i] = by_name[slides.patients[i]];
   return numbers;
 }
@@ -135,13 +139,17 @@ Estimate resample_patients(const Resampling& how, const std::function<double(std
   Random random(how.seed);
   for (int resample = 0; resample < how.resamples; ++resample) {
     std::ranges::fill(draws, 0);
-    for (size_t i = 0; i < draws.size(); ++i) ++draws[random.below(std::ssize(draws))];
+    for (size_t i = 0; i < draws.size(); ++i) {
+      const auto patient = random.below(std::ssize(draws));
+      ++draws[patient];
+    }
     for (size_t i = 0; i < weights.size(); ++i) weights[i] = draws[how.patients[i]];
     const double value = measure(weights);
     if (!std::isnan(value)) samples.push_back(value);
   }
   std::ranges::sort(samples);
-  return {whole, sorted_quantile(samples, 0.025), sorted_quantile(samples, 0.975)};
+  constexpr double kLowQuantile = 0.025, kHighQuantile = 0.975;  // A 95 % interval.
+  return {whole, sorted_quantile(samples, kLowQuantile), sorted_quantile(samples, kHighQuantile)};
 }
 
 // If the classes are perfectly apart, every resample gives the same figure. Then all that has been seen is `pairs`
@@ -216,15 +224,17 @@ std::map<std::string, Estimate> classification_metrics(const ScoredSlides& slide
 }
 
 double choose_threshold(const ScoredSlides& validation) {
-  if (validation.classes != 2) return 0.5;
+  constexpr double kEvenOdds = 0.5;
+  if (validation.classes != 2) return kEvenOdds;
   const std::vector<Ranking::Step> steps = threshold_steps(validation, 1);
-  double threshold = 0.5;
+  double threshold = kEvenOdds;
   double best = 0;
   for (size_t i = 1; i + 1 < steps.size(); ++i) {
     // Youden's J times both classes' sizes: whole numbers, so that equal values tie exactly.
     const double gain = steps[i].positives * steps.back().negatives - steps[i].negatives * steps.back().positives;
     const double between = std::midpoint(steps[i].threshold, steps[i + 1].threshold);
-    if (gain < best || gain == 0 || (gain == best && std::abs(between - 0.5) > std::abs(threshold - 0.5))) continue;
+    const bool further_from_even = std::abs(between - kEvenOdds) > std::abs(threshold - kEvenOdds);
+    if (gain < best || gain == 0 || (gain == best && further_from_even)) continue;
     best = gain;
     threshold = between;
   }

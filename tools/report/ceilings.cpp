@@ -16,10 +16,12 @@
 namespace milgrad {
 
 double best_seconds(const Device& device, const std::function<void()>& step, double budget_seconds) {
-  const int batch = device.info().on_host ? 1 : 10;
+  constexpr int kStepsInGpuGraph = 10;
+  constexpr int kWarmUpTries = 2;  // A GPU's third try is its first pure replay.
+  const int batch = device.info().on_host ? 1 : kStepsInGpuGraph;
   Replayer replayer(device);
   double best = INFINITY, spent = 0;
-  for (int tries = 0; tries < 3 || spent < budget_seconds; ++tries) {  // A GPU's third is its first pure replay.
+  for (int tries = 0; tries <= kWarmUpTries || spent < budget_seconds; ++tries) {
     const auto start = std::chrono::steady_clock::now();
     replayer.run(0, [&] {
       for (int i = 0; i < batch; ++i) step();
@@ -27,15 +29,16 @@ double best_seconds(const Device& device, const std::function<void()>& step, dou
     device.backend().wait();
     const double took = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     best = std::min(best, took);
-    spent += tries < 2 ? 0 : took;
+    if (tries >= kWarmUpTries) spent += took;
   }
   return best / batch;
 }
 
 Ceilings measure_ceilings(const Device& device) {
+  constexpr double kSecondsEach = 0.25;
   const auto rate = [&](const op::Any& op, double OpCost::*amount) {
     const auto run = [&] { device.run(op); };
-    return cost_of(op).*amount / best_seconds(device, run, 0.25);
+    return cost_of(op).*amount / best_seconds(device, run, kSecondsEach);
   };
   const bool host = device.info().on_host;
   // Random operands, since a GPU multiplies zeros at a higher clock. The weights are packed once, as in extraction.
@@ -45,9 +48,15 @@ Ceilings measure_ceilings(const Device& device) {
           .make_inputs(device);
   const Tensor product = Tensor::resident(device, {m, n}, x[0].type());
   op::WeightCache packed;
-  const double flops = rate(
-      op::Matmul{x[0].buffer(), x[1].buffer(), product.buffer(), m, n, n, false, true, false, {}, false, {}, &packed},
-      &OpCost::flops);
+  const op::Matmul matmul{.a = x[0].buffer(),
+                          .b = x[1].buffer(),
+                          .c = product.buffer(),
+                          .m = m,
+                          .n = n,
+                          .k = n,
+                          .transpose_b = true,
+                          .cache = &packed};
+  const double flops = rate(matmul, &OpCost::flops);
 
   const int64_t rows = host ? 1 << 15 : 1 << 16, columns = 1024;
   const Tensor from = Tensor::resident(device, {rows, columns}, DType::kF32);

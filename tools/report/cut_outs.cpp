@@ -20,16 +20,18 @@ struct RingBounds {
   }
 };
 
+enum class RingKind { kHole, kIsland };
+
 struct UprightEdge {
   double x, top, bottom;
-  bool of_hole;  // Or else of an island.
+  RingKind ring;
 };
 
-void add_upright_edges(const Outline& ring, bool of_hole, std::vector<UprightEdge>& edges) {
+void add_upright_edges(const Outline& ring, RingKind kind, std::vector<UprightEdge>& edges) {
   for (size_t i = 0; i < ring.size(); ++i) {
     const Vertex& from = ring[i];
     const Vertex& to = ring[(i + 1) % ring.size()];
-    if (from.y != to.y) edges.push_back({from.x, std::min(from.y, to.y), std::max(from.y, to.y), of_hole});
+    if (from.y != to.y) edges.push_back({from.x, std::min(from.y, to.y), std::max(from.y, to.y), kind});
   }
 }
 
@@ -47,8 +49,11 @@ void add_rectangles(std::vector<UprightEdge> edges, std::vector<Outline>& cut_ou
     for (const UprightEdge& edge : edges) {
       if (edge.top > top || edge.bottom < bottom) continue;
       if (in_hole && !on_island) cut_outs.push_back({{left, top}, {edge.x, top}, {edge.x, bottom}, {left, bottom}});
-      bool& crossed = edge.of_hole ? in_hole : on_island;
-      crossed = !crossed;
+      if (edge.ring == RingKind::kHole) {
+        in_hole = !in_hole;
+      } else {
+        on_island = !on_island;
+      }
       left = edge.x;
     }
     top = bottom;
@@ -67,13 +72,13 @@ std::vector<Outline> cut_outs_of(const std::vector<DrawnShape>& shapes) {
       std::vector<UprightEdge> edges;
       for (size_t other = 0; other < shapes.size(); ++other) {
         if (!around.holds(bounds[other])) continue;
-        for (const Outline& ring : shapes[other].outlines) add_upright_edges(ring, /*of_hole=*/false, edges);
+        for (const Outline& ring : shapes[other].outlines) add_upright_edges(ring, RingKind::kIsland, edges);
       }
       if (edges.empty()) {
         cut_outs.push_back(hole);
         continue;
       }
-      add_upright_edges(hole, /*of_hole=*/true, edges);
+      add_upright_edges(hole, RingKind::kHole, edges);
       add_rectangles(std::move(edges), cut_outs);
     }
   }

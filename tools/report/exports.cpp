@@ -13,7 +13,8 @@ namespace milgrad {
 namespace {
 
 std::string regions_geojson(const std::vector<DrawnShape>& shapes, const std::string& class_name, Point bounds) {
-  const std::string name = nlohmann::json(class_name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string name =
+      nlohmann::json(class_name).dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
   std::string text = R"({"type":"FeatureCollection","features":[)";
   for (const DrawnShape& shape : shapes) {
     text += &shape == shapes.data() ? "\n" : ",\n";
@@ -55,8 +56,10 @@ void write_heat_pyramid(const Destination& destination, const SlideMaps& maps, d
   const ColourRamp ramp = ramp_for(layer.scale);
   const std::vector<float> positions = ramp_positions(layer);
   // Readers work out a level's downsample from its size, so the margin makes every level's a whole number.
+  constexpr int kLevelStep = 4;
   int64_t coarsest = 1;
-  while (std::max(size.x, size.y) / scale.downsample > static_cast<double>(kTileSize * coarsest)) coarsest *= 4;
+  while (std::max(size.x, size.y) / scale.downsample > static_cast<double>(kTileSize * coarsest))
+    coarsest *= kLevelStep;
   const auto padded = [&](int64_t length) {
     return coarsest * std::llround(std::ceil(length / scale.downsample / coarsest));
   };
@@ -71,9 +74,10 @@ void write_heat_pyramid(const Destination& destination, const SlideMaps& maps, d
     Rgb colour;
   };
   std::map<std::pair<int64_t, int64_t>, std::vector<Square>> by_tile;
-  for (size_t i = 0; const Point& cell : maps.cells()) {
+  for (size_t i = 0; i < maps.cells().size(); ++i) {
+    const Point& cell = maps.cells()[i];
     const Square square{scale.to_pixels(cell.x, cell.y),
-                        scale.to_pixels(cell.x + maps.cell_side(), cell.y + maps.cell_side()), ramp.at(positions[i++])};
+                        scale.to_pixels(cell.x + maps.cell_side(), cell.y + maps.cell_side()), ramp.at(positions[i])};
     for (int64_t row = square.from.y / kTileSize; row * kTileSize < square.to.y; ++row) {
       for (int64_t column = square.from.x / kTileSize; column * kTileSize < square.to.x; ++column)
         by_tile[{column * kTileSize, row * kTileSize}].push_back(square);

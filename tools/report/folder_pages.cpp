@@ -41,12 +41,10 @@ TissueCard read_tissue_card(const std::filesystem::path& features) {
     if (header.tiles == 0) return card;
     const double pixels = header.tiles * header.tile_extent * header.tile_extent, mpp = header.slide_mpp;
     const double area = pixels * mpp * mpp / 1e6, share = pixels / header.slide_width / header.slide_height;
-    return {card.id,
-            fmt::format("{} tiles · {:.3g} mm² · {:.0f} % of the slide · {:.3g} µm/px", header.tiles, area,
-                        100 * std::min(share, 1.0), mpp),
-            "",
-            0,
-            {area, share, mpp}};
+    return {.id = card.id,
+            .facts = fmt::format("{} tiles · {:.3g} mm² · {:.0f} % of the slide · {:.3g} µm/px", header.tiles, area,
+                                 100 * std::min(share, 1.0), mpp),
+            .measures = {area, share, mpp}};
   } catch (const Error& error) {
     card.remark = error.what();
     return card;
@@ -56,6 +54,7 @@ TissueCard read_tissue_card(const std::filesystem::path& features) {
 // A slide's oddness is its largest distance from the cohort's median, in robust deviations of a measure's logarithm.
 void rank_outliers(std::vector<TissueCard>& cards) {
   constexpr double kOutlier = 3.5;
+  constexpr double kDeviationsAMedianDistance = 1.4826;  // For normally distributed values.
   struct Measure {
     const char *low, *high;
     double least_deviation;  // Keeps a uniform cohort from having outliers.
@@ -63,7 +62,8 @@ void rank_outliers(std::vector<TissueCard>& cards) {
   constexpr Measure kMeasures[] = {{"Unusually little tissue. ", "Unusually much tissue. ", 0.15},
                                    {"Covers little of its slide. ", "Covers much of its slide. ", 0.15},
                                    {"Scanned finer than most. ", "Scanned coarser than most. ", 0.05}};
-  for (size_t m = 0; const Measure& measure : kMeasures) {
+  for (size_t m = 0; m < std::size(kMeasures); ++m) {
+    const Measure& measure = kMeasures[m];
     std::vector<TissueCard*> measured;
     std::vector<double> logs;
     for (TissueCard& card : cards) {
@@ -71,12 +71,11 @@ void rank_outliers(std::vector<TissueCard>& cards) {
       measured.push_back(&card);
       logs.push_back(std::log(card.measures[m]));
     }
-    ++m;
     if (logs.empty()) continue;
     const double middle = median(logs);
     std::vector<double> distances(logs.size());
     std::ranges::transform(logs, distances.begin(), [&](double value) { return std::abs(value - middle); });
-    const double deviation = std::max(1.4826 * median(distances), measure.least_deviation);
+    const double deviation = std::max(kDeviationsAMedianDistance * median(distances), measure.least_deviation);
     for (size_t i = 0; i < logs.size(); ++i) {
       measured[i]->oddness = std::max(measured[i]->oddness, distances[i] / deviation);
       if (distances[i] >= kOutlier * deviation) measured[i]->remark += logs[i] < middle ? measure.low : measure.high;

@@ -25,7 +25,9 @@ void draw_legend(Image& figure, Point corner, const ColourRamp& ramp) {
 // The longest bar of 1, 2 or 5 times a power of ten microns that fits.
 void draw_scale_bar(Image& figure, Point corner, double microns_a_pixel) {
   const double room = kLegendWidth * microns_a_pixel, power = std::pow(10, std::floor(std::log10(room)));
-  const double microns = power * (room >= 5 * power ? 5 : room >= 2 * power ? 2 : 1);
+  double microns = power;
+  if (room >= 2 * power) microns = 2 * power;
+  if (room >= 5 * power) microns = 5 * power;
   figure.fill({corner.x, corner.y + 6}, std::lround(microns / microns_a_pixel), 6, kFigureInk);
   figure.print({corner.x, corner.y + 22}, fmt::format("{:g} mm", microns / 1000), kFigureInk);
 }
@@ -33,8 +35,9 @@ void draw_scale_bar(Image& figure, Point corner, double microns_a_pixel) {
 }  // namespace
 
 Rgb ColourRamp::at(float position) const {
-  const float scaled = std::clamp(position, 0.0F, 1.0F) * 4;
-  const int stop = std::min(static_cast<int>(scaled), 3);
+  const int last_stop = static_cast<int>(stops.size()) - 1;
+  const float scaled = std::clamp(position, 0.0F, 1.0F) * last_stop;
+  const int stop = std::min(static_cast<int>(scaled), last_stop - 1);
   Rgb colour;
   for (int c = 0; c < 3; ++c) colour[c] = std::lround(std::lerp(stops[stop][c], stops[stop + 1][c], scaled - stop));
   return colour;
@@ -90,13 +93,18 @@ Image paint_layer(const Overview& background, std::span<const Point> tiles, doub
   }
   // The tissue shows through in grey, since its own colours would shift the ramp's.
   const ColourRamp ramp = ramp_for(layer.scale);
-  std::array<Rgb, 1025> colours;  // Finer than 8 bits can show.
-  for (size_t i = 0; i < colours.size(); ++i) colours[i] = ramp.at(i / 1024.0F);
+  constexpr int kRampSteps = 1024;  // Finer than 8 bits can show.
+  std::array<Rgb, kRampSteps + 1> colours;
+  for (size_t i = 0; i < colours.size(); ++i) colours[i] = ramp.at(i / float{kRampSteps});
   for (size_t i = 0; i < sums.size(); ++i) {
     uint8_t* pixel = &picture.pixels[3 * i];
     const int grey = (pixel[0] + pixel[1] + pixel[2]) / 3;
-    const Rgb colour = counts[i] > 0 ? colours[std::clamp<int>(1024 * sums[i] / counts[i], 0, 1024)] : Rgb{};
-    for (int c = 0; c < 3; ++c) pixel[c] = counts[i] > 0 ? (3 * colour[c] + grey) / 4 : grey;
+    if (counts[i] == 0) {
+      std::fill_n(pixel, 3, grey);
+      continue;
+    }
+    const Rgb colour = colours[std::clamp<int>(kRampSteps * sums[i] / counts[i], 0, kRampSteps)];
+    for (int c = 0; c < 3; ++c) pixel[c] = (3 * colour[c] + grey) / 4;  // Three parts colour to one of tissue.
   }
   return picture;
 }
@@ -126,6 +134,7 @@ Image heatmap_figure(const Overview& background, std::span<const Point> tiles, d
 }
 
 Overview plain_background(std::span<const Point> tiles, double extent, int side) {
+  constexpr Rgb kGlassGrey{243, 243, 243}, kTileGrey{200, 200, 200};
   double width = extent, height = extent;
   for (const Point& tile : tiles) {
     width = std::max(width, tile.x + extent);
@@ -133,11 +142,11 @@ Overview plain_background(std::span<const Point> tiles, double extent, int side)
   }
   Overview background{.downsample = std::max(width, height) / side};
   const Point size = background.to_pixels(width, height);
-  background.image = Image(std::max<int>(size.x, 1), std::max<int>(size.y, 1), {243, 243, 243});
+  background.image = Image(std::max<int>(size.x, 1), std::max<int>(size.y, 1), kGlassGrey);
   for (const Point& tile : tiles) {
     const Point from = background.to_pixels(tile.x, tile.y),
                 to = background.to_pixels(tile.x + extent, tile.y + extent);
-    background.image.fill(from, to.x - from.x, to.y - from.y, {200, 200, 200});
+    background.image.fill(from, to.x - from.x, to.y - from.y, kTileGrey);
   }
   return background;
 }

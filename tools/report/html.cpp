@@ -34,6 +34,7 @@ std::string escaped(std::string_view text) {
 
 Html base64(std::span<const std::byte> bytes) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  // Three bytes of 8 bits become four digits of 6.
   std::string text((bytes.size() + 2) / 3 * 4, '=');
   for (size_t i = 0; i < bytes.size(); i += 3) {
     const size_t count = std::min<size_t>(3, bytes.size() - i);
@@ -52,7 +53,8 @@ Html jpeg_url(const Image& image, int quality) {
 Html url_part(std::string_view name) {
   Html part;
   for (const unsigned char c : name) {
-    const bool plain = c < 128 && (std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.');
+    constexpr int kAsciiEnd = 128;
+    const bool plain = c < kAsciiEnd && (std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.');
     part.markup += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
   }
   return part;

@@ -36,7 +36,9 @@ void write_figures(const Destination& figure, const Destination& preview, const 
 MapWriter::MapWriter(const MapOptions& options, const std::vector<std::string>& groups, const ModelInfo& model,
                      const Monitor& monitor)
     : page_pixels_(options.page_pixels), roles_(groups), model_(model), monitor_(monitor) {
-  if (page_pixels_ < 1280 || page_pixels_ > 8192) fail<UsageError>("--page-pixels must be from 1280 to 8192");
+  constexpr int kLeastPixels = 1280, kMostPixels = 8192;
+  if (page_pixels_ < kLeastPixels || page_pixels_ > kMostPixels)
+    fail<UsageError>("--page-pixels must be from {} to {}", kLeastPixels, kMostPixels);
   if (!options.annotations.empty()) annotations_.emplace(options.annotations);
 }
 
@@ -47,8 +49,12 @@ std::vector<PageOutline> MapWriter::annotation(const std::string& slide_id, Poin
     const auto file = annotations_ ? annotations_->find(slide_id) : std::nullopt;
     for (const DrawnShape& shape : file ? read_shapes(*file, bounds) : std::vector<DrawnShape>()) {
       const std::optional<GroupRole> role = roles_.find(shape.group);
-      for (size_t i = 0; i < shape.outlines.size() && role != GroupRole::kIgnore; ++i)
-        outlines.push_back({shape.outlines[i], i > 0 || shape.negative || role == GroupRole::kCutOut});
+      if (role == GroupRole::kIgnore) continue;
+      for (size_t i = 0; i < shape.outlines.size(); ++i) {
+        const bool is_hole = i > 0;
+        outlines.push_back(
+            {.vertices = shape.outlines[i], .cut_out = is_hole || shape.negative || role == GroupRole::kCutOut});
+      }
     }
   } catch (const Error& error) {
     monitor_.note(fmt::format("{}: its page shows no annotation: {}", slide_id, error.what()));

@@ -43,16 +43,28 @@ Html svg_figure(const Plot& plot, double height, const Html& content) {
 
 bool is_finite(Vertex point) { return std::isfinite(point.x) && std::isfinite(point.y); }
 
+// The least step of 1, 2, 5 or 10 times a power of ten that reaches `most` in six ticks.
+double tick_step(double most) {
+  constexpr int kMostTicks = 6;
+  const double power = std::pow(10, std::floor(std::log10(most / kMostTicks)));
+  for (const int factor : {1, 2, 5}) {
+    if (most <= kMostTicks * factor * power) return power * factor;
+  }
+  return power * 10;
+}
+
 struct Axis {
   Axis(const Plot& plot, double Vertex::*coordinate) {
     double most = plot.diagonal ? 1 : 0;
     for (const Series& series : plot.series) {
-      for (const Vertex& point : series.line) most = is_finite(point) ? std::max(most, point.*coordinate) : most;
+      for (const Vertex& point : series.line) {
+        if (is_finite(point)) most = std::max(most, point.*coordinate);
+      }
     }
-    if (most < 1e-30) most = 1;
-    const double power = std::pow(10, std::floor(std::log10(most / 6)));
-    step = power * (most <= 6 * power ? 1 : most <= 12 * power ? 2 : most <= 30 * power ? 5 : 10);
-    ticks = static_cast<int>(std::ceil(most / step - 1e-9));
+    constexpr double kNearlyZero = 1e-30, kRounding = 1e-9;
+    if (most < kNearlyZero) most = 1;
+    step = tick_step(most);
+    ticks = static_cast<int>(std::ceil(most / step - kRounding));
   }
   double pixels(double value) const { return kPlotSide * std::max(value, 0.0) / (step * ticks); }
 
@@ -88,14 +100,20 @@ Html draw_chart(const Plot& plot) {
   double height = kPlotHeight;
   for (const Series& series : plot.series) {
     Html points;
+    constexpr double kLeastMove = 0.2;  // In pixels. It bounds the file's size.
     Vertex last{-1, -1};
     for (const Vertex& point : series.line) {
       const Vertex at = place(point);
-      if (!is_finite(point) || std::hypot(at.x - last.x, at.y - last.y) < 0.2) continue;  // Bounds the file's size.
+      if (!is_finite(point) || std::hypot(at.x - last.x, at.y - last.y) < kLeastMove) continue;
       points += html("{:.1f},{:.1f} ", at.x, at.y);
       last = at;
     }
-    (series.bold ? bold : svg) += html(R"(<polyline points="{}" {}/>)", points, Html(stroke_of(series)));
+    const Html line = html(R"(<polyline points="{}" {}/>)", points, Html(stroke_of(series)));
+    if (series.bold) {
+      bold += line;
+    } else {
+      svg += line;
+    }
     for (const Vertex& point : series.dots) {
       if (!is_finite(point)) continue;
       const Vertex at = place(point);
@@ -112,6 +130,8 @@ Html draw_chart(const Plot& plot) {
 }
 
 Html draw_chart(const Confusion& confusion) {
+  constexpr double kLeastSideForZeros = 20;  // Smaller cells are left blank.
+  constexpr double kDarkShare = 0.6;         // Darker cells get white digits.
   const std::vector<std::string>& classes = confusion.classes;
   const std::vector<std::vector<int>>& counts = confusion.counts;
   const std::string& title = confusion.title;
@@ -126,14 +146,14 @@ Html draw_chart(const Confusion& confusion) {
     svg += svg_upright({kPlotLeft - 9, kPlotTop + along}, classes[row], size);
     for (size_t column = 0; column < classes.size(); ++column) {
       const int count = counts[row][column];
-      if (count == 0 && side < 20) continue;
+      if (count == 0 && side < kLeastSideForZeros) continue;
       const Vertex corner{kPlotLeft + column * side, kPlotTop + row * side};
       const double share = count == 0 ? 0 : count / total, digits = std::min(24.0, side / 3);
       svg +=
           html(R"(<rect x="{0:.2f}" y="{1:.2f}" width="{2:.2f}" height="{2:.2f}" fill="#0b5d96" opacity="{3:.2f}"/>)",
                corner.x, corner.y, side, share);
       svg += svg_text({corner.x + side / 2, corner.y + side / 2 + digits / 3}, std::to_string(count), "middle",
-                      fmt::format(R"(font-size="{:.1f}" fill="{}")", digits, share > 0.6 ? "#fff" : "#1c2330"));
+                      fmt::format(R"(font-size="{:.1f}" fill="{}")", digits, share > kDarkShare ? "#fff" : "#1c2330"));
     }
   }
   return svg_figure({title, "Prediction", "Label"}, kPlotHeight, svg);

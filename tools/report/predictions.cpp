@@ -59,8 +59,9 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
   std::ranges::transform(columns, keys.begin(),
                          [](const TileColumn& column) { return nlohmann::json(column.name).dump(); });
   std::string text = R"({"type":"FeatureCollection","features":[)";
-  size_t room = 256;
-  for (const std::string& key : keys) room += key.size() + 16;
+  constexpr size_t kTileBytes = 256, kValueBytes = 16;  // Estimates.
+  size_t room = kTileBytes;
+  for (const std::string& key : keys) room += key.size() + kValueBytes;
   text.reserve(room * layout.corners.size());  // Growing would touch twice the pages.
   const auto out = std::back_inserter(text);
   for (size_t i = 0; i < layout.corners.size(); ++i) {

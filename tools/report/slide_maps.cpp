@@ -15,7 +15,8 @@ int overlap_of(const TileLayout& layout) {
   std::vector<TileCorner> corners(std::min(layout.corners.size(), kSample));
   for (size_t i = 0; i < corners.size(); ++i) corners[i] = {layout.corners[i].x, layout.corners[i].y};
   const int64_t step = grid_step(std::move(corners));
-  return step == 0 ? 1 : static_cast<int>(std::clamp(std::round(layout.extent / step), 1.0, 4.0));
+  constexpr double kMostOverlap = 4;
+  return step == 0 ? 1 : static_cast<int>(std::clamp(std::round(layout.extent / step), 1.0, kMostOverlap));
 }
 
 // Splits each tile into `overlap` x `overlap` cells of one grid, and turns values a tile into means a cell.
@@ -23,10 +24,10 @@ std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std
   const double side = layout.extent / overlap;
   std::vector<std::array<int64_t, 3>> parts;  // Row, column and tile.
   parts.reserve(layout.corners.size() * overlap * overlap);
-  for (int64_t tile = 0; const Point& corner : layout.corners) {
+  for (int64_t tile = 0; tile < std::ssize(layout.corners); ++tile) {
+    const Point& corner = layout.corners[tile];
     for (int i = 0; i < overlap * overlap; ++i)
       parts.push_back({std::llround(corner.y / side) + i / overlap, std::llround(corner.x / side) + i % overlap, tile});
-    ++tile;
   }
   std::ranges::sort(parts);
   std::vector<Point> cells;

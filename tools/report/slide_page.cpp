@@ -10,7 +10,8 @@ namespace milgrad {
 namespace {
 
 constexpr size_t kTopTiles = 8;
-constexpr int kTopShade = 250;  // Even, so that a shade lies on the middle of a ramp.
+constexpr int kTileQuality = 90, kOverviewQuality = 80;  // Of JPEG.
+constexpr int kTopShade = 250;                           // Even, so that a shade lies on the middle of a ramp.
 
 template <class Value>
 Html packed(const std::vector<Value>& values) {
@@ -49,23 +50,28 @@ std::vector<int> strongest_tiles(const SlidePage& page, float sign) {
   std::erase_if(ranked, [&](int tile) { return sign * (values[tile] - neutral) <= 0; });
   const auto weaker = [&](int a, int b) { return std::pair(sign * values[a], b) < std::pair(sign * values[b], a); };
   const TileLayout& layout = page.scores.layout;
-  for (std::ranges::make_heap(ranked, weaker); !ranked.empty() && top.size() < kTopTiles; ranked.pop_back()) {
+  std::ranges::make_heap(ranked, weaker);
+  while (!ranked.empty() && top.size() < kTopTiles) {
     std::ranges::pop_heap(ranked, weaker);
+    const int strongest = ranked.back();
+    ranked.pop_back();
     const auto overlaps = [&](int other) {
-      const Point a = layout.corners[ranked.back()], b = layout.corners[other];
+      const Point a = layout.corners[strongest], b = layout.corners[other];
       return std::max(std::abs(a.x - b.x), std::abs(a.y - b.y)) < layout.extent - 1;
     };
-    if (layout.corners.empty() || std::ranges::none_of(top, overlaps)) top.push_back(ranked.back());
+    if (layout.corners.empty() || std::ranges::none_of(top, overlaps)) top.push_back(strongest);
   }
   return top;
 }
 
-// Level 0's own pixels, unless a tile spans more than 512 of them.
+// Level 0's own pixels, unless a tile spans too many of them.
 Tiling closest_tiling(const Slide& slide, double extent) {
-  const int size = static_cast<int>(std::clamp(std::round(extent), 1.0, 512.0));
-  const int level = slide.level_for(1.02 * extent / size);
+  constexpr double kMostShown = 512, kMostRead = 8192;  // Pixels a side.
+  constexpr double kSlack = 1.02;                       // A level's downsample is often a little over its round number.
+  const int size = static_cast<int>(std::clamp(std::round(extent), 1.0, kMostShown));
+  const int level = slide.level_for(kSlack * extent / size);
   const double source = std::round(extent / slide.levels()[level].downsample);
-  return {size, level, static_cast<int>(std::clamp(source, 1.0, 8192.0)), extent};
+  return {size, level, static_cast<int>(std::clamp(source, 1.0, kMostRead)), extent};
 }
 
 Html tile_gallery(const SlidePage& page, float sign) {
@@ -77,10 +83,11 @@ Html tile_gallery(const SlidePage& page, float sign) {
   for (const int tile : strongest_tiles(page, sign)) {
     const std::string name =
         corners.empty() ? fmt::format("tile {}", tile + 1) : fmt::format("{}, {}", corners[tile].x, corners[tile].y);
-    const Html picture = reader || scores.tile_image
-                             ? html(R"(<img src="{}" alt="">)",
-                                    jpeg_url(reader ? reader->read(corners[tile]) : scores.tile_image(tile), 90))
-                             : Html();
+    Html picture;
+    if (reader || scores.tile_image) {
+      const Image image = reader ? reader->read(corners[tile]) : scores.tile_image(tile);
+      picture = html(R"(<img src="{}" alt="">)", jpeg_url(image, kTileQuality));
+    }
     const Html place =
         corners.empty() ? Html("disabled") : html(R"(data-x="{}" data-y="{}")", corners[tile].x, corners[tile].y);
     const float value = page.maps.main_tile_values()[tile];
@@ -108,7 +115,7 @@ Html viewer(const SlidePage& page) {
       page.overview == nullptr
           ? html(R"(<p class="note">The slide's file was not found. Name its folder with --slides.</p>)")
           : html(R"(<img id="overview" hidden alt="" data-downsample="{}" src="{}">)", page.overview->downsample,
-                 jpeg_url(page.overview->image, 80));
+                 jpeg_url(page.overview->image, kOverviewQuality));
   return filled("viewer.html",
                 {{"geometry", html(R"(data-width="{}" data-height="{}" data-cell="{}" data-tile="{}" )"
                                    R"(data-mpp="{}" data-cells="{}")",

@@ -26,7 +26,8 @@ class LooseTiles {
   // The cells of the patch that holds `seed`, which is cell (0, 0). Empty if it was taken before.
   std::set<GridCell> take_patch(Point seed) {
     std::set<GridCell> patch;
-    for (std::vector<GridCell> open(1); !open.empty();) {
+    std::vector<GridCell> open = {GridCell(0, 0)};
+    while (!open.empty()) {
       const GridCell cell = open.back();
       open.pop_back();
       if (!take(seed.x + cell.second * extent_, seed.y + cell.first * extent_)) continue;
