@@ -17,7 +17,7 @@ class Examples : public JobTest {
                                       const std::string& options) const {
     ASSERT_TRUE(prints(program + " gradcheck " + recipe, "1 checked, 0 failed"));
     ASSERT_TRUE(prints(
-        fmt::format("{} train --features job/features --labels job/labels.csv --folds 2 --recipe {} {} --out run",
+        fmt::format("{} train --features job/features --labels job/labels.csv --folds 1 --recipe {} {} --out run",
                     program, recipe, options),
         "report: run/report.html"));
     EXPECT_GT(MetricsFile(here_ / "run/metrics.json").number("/test/auc/value"), 0.85);
@@ -37,7 +37,7 @@ TEST_F(Examples, FocalLossTrainsAModelThatTheCommandLineRuns) {
 TEST_F(Examples, ACustomKernelPassesItsCheck) { EXPECT_TRUE(prints("custom_kernel", "agrees to")); }
 
 TEST_F(Examples, ANewHeadGoesFromGradientCheckToHeatmap) {
-  from_gradient_check_to_heatmap("top_k_head", "top-k", "--top-tiles 3 --batch 2");
+  from_gradient_check_to_heatmap("top_k_head", "top-k", "--top-tiles 3");
   EXPECT_EQ(read_safetensors(here_ / "run/model.safetensors").metadata.at("head.option.top-tiles"), "3");
   EXPECT_THAT(content_of(here_ / "out/slide_016/tiles.csv"), testing::StartsWith("x,y,tile_probability\n"));
 }

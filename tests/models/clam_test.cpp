@@ -91,8 +91,9 @@ TEST(Clam, MsClamFillsItsNegativesFromTheNormalSlide) {
 
 TEST(Clam, EvidenceSumsToTheLogits) {
   for (const char* recipe : {"clam-sb", "clam-mb"}) {
-    const Network model = small_network(Device::reference(), small_recipe(recipe), 3);
-    const Tensor features = random_tensor(Device::reference(), {11, 16}, 1);
+    const Device device = Device::reference();
+    const Network model = small_network(device, small_recipe(recipe), 3);
+    const Tensor features = random_tensor(device, {11, 16}, 1);
     const Scores scores = model.score(features, class_target());
     std::vector<double> sums(3);
     for (size_t i = 0; i < scores.evidence.size(); ++i) sums[i % 3] += scores.evidence[i];
