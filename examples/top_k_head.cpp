@@ -36,7 +36,6 @@ class TopK : public Head {
 
 int main(int argc, char** argv) {
   register_head<TopK>({.name = "top-k",
-                       .options = {{.name = "top-tiles", .value = 4, .help = "k: the tiles that decide", .least = 1}},
-                       .fit = {.rule = adam(1e-3, 1e-5), .epochs = 40}});
+                       .options = {{.name = "top-tiles", .value = 4, .help = "k: the tiles that decide", .least = 1}}});
   return run_command_line(argc, argv);
 }

@@ -13,19 +13,38 @@ class Examples : public JobTest {
     return ends_with_code({WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(here_ / ".output")}, code, text);
   }
 
+  // 60 bags of noise, of which the last 20 are for testing. In every second one, five tiles stand out.
+  void write_planted_bags() const {
+    constexpr int64_t kTiles = 40, kWidth = 16;
+    std::string labels = "slide_id,label,split\n";
+    Random random(1);
+    for (int slide = 0; slide < 60; ++slide) {
+      std::vector<float> values(kTiles * kWidth);
+      for (float& value : values) value = random.normal();
+      std::vector<TileCorner> corners(kTiles);
+      for (int64_t tile = 0; tile < kTiles; ++tile) {
+        corners[tile] = {tile % 8 * 256, tile / 8 * 256};
+        if (slide % 2 == 1 && tile < 5) values[tile * kWidth] += 6;
+      }
+      write_features(here_ / fmt::format("bags/s{}.h5", slide), {.width = kWidth, .tile_extent = 256},
+                     [&](const AppendTiles& append) { append(values, corners); });
+      labels += fmt::format("s{},{},{}\n", slide, slide % 2, slide < 40 ? "train" : "test");
+    }
+    here_.write("bags.csv", labels);
+  }
+
   void from_gradient_check_to_heatmap(const std::string& program, const std::string& recipe,
                                       const std::string& options) const {
     ASSERT_TRUE(prints(program + " gradcheck " + recipe, "1 checked, 0 failed"));
-    ASSERT_TRUE(prints(
-        fmt::format("{} train --features job/features --labels job/labels.csv --folds 1 --recipe {} {} --out run",
-                    program, recipe, options),
-        "report: run/report.html"));
-    EXPECT_GT(MetricsFile(here_ / "run/metrics.json").number("/test/auc/value"), 0.85);
+    write_planted_bags();
+    ASSERT_TRUE(prints(fmt::format("{} train --features bags --labels bags.csv --folds 2 --recipe {} {} --out run",
+                                   program, recipe, options),
+                       "report: run/report.html"));
+    EXPECT_GT(MetricsFile(here_ / "run/metrics.json").number("/test/auc/value"), 0.95);
     EXPECT_THAT(content_of(here_ / "run/report.html"), testing::HasSubstr("<pre>" + program + " train"));
-    ASSERT_TRUE(prints(program + " predict job/slides/slide_016.tiff --model run --device cpu --out out", "1 done"));
-    EXPECT_EQ(column("out/predictions.csv", "p_tumor").at("slide_016"),
-              column("run/predictions.csv", "p_tumor").at("slide_016"));
-    EXPECT_GT(read_image(here_ / "out/slide_016/heatmap.png").width, 640);
+    ASSERT_TRUE(prints(program + " predict bags/s59.h5 --model run --out out", "1 done"));
+    EXPECT_EQ(column("out/predictions.csv", "p_1").at("s59"), column("run/predictions.csv", "p_1").at("s59"));
+    EXPECT_GT(read_image(here_ / "out/s59/heatmap.png").width, 360);
   }
 };
 
@@ -39,12 +58,12 @@ TEST_F(Examples, ACustomKernelPassesItsCheck) { EXPECT_TRUE(prints("custom_kerne
 TEST_F(Examples, ANewHeadGoesFromGradientCheckToHeatmap) {
   from_gradient_check_to_heatmap("top_k_head", "top-k", "--top-tiles 3");
   EXPECT_EQ(read_safetensors(here_ / "run/model.safetensors").metadata.at("head.option.top-tiles"), "3");
-  EXPECT_THAT(content_of(here_ / "out/slide_016/tiles.csv"), testing::StartsWith("x,y,tile_probability\n"));
+  EXPECT_THAT(content_of(here_ / "out/s59/tiles.csv"), testing::StartsWith("x,y,tile_probability\n"));
 }
 
 TEST_F(Examples, ABatchLossGoesFromGradientCheckToHeatmap) {
-  from_gradient_check_to_heatmap("contrastive_loss", "supervised-contrastive", "--rate 0.001");
-  EXPECT_TRUE(ends(0, "predict job/features/slide_016.h5 --model run --out stock"));
+  from_gradient_check_to_heatmap("contrastive_loss", "supervised-contrastive", "--epochs 30");
+  EXPECT_TRUE(ends(0, "predict bags/s59.h5 --model run --out stock"));
 }
 
 TEST_F(Examples, CPredicts) {
