@@ -11,7 +11,7 @@ PARSERS := $(basename $(wildcard weights/*.cpp weights/files/*.cpp tools/table/*
            $(addprefix tools/slide/,annotation_formats annotations folder_walk mask region) \
            $(addprefix tools/cohort/,classes cohort columns label_rows sites)
 TESTS := tests/weights/containers_test tests/slide/annotations_test tests/cohort/labels_test
-FLAGS := -std=c++20 -gline-tables-only -MMD -I$(OUT)/include -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all \
+FLAGS := -std=c++20 -gline-tables-only -MMD -MP -I$(OUT)/include -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all \
          -fsanitize=address,undefined
 LINK := $(shell pkg-config --libs $(LIBRARIES) libcurl)
 
