@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/heads/clam.h"
@@ -39,6 +40,11 @@ void register_recipe(Recipe recipe) {
   require(!recipe.name.empty() && find_recipe(recipe.name) == nullptr,
           "register_recipe: the name '{}' is empty or taken", recipe.name);
   require(is_registered_head(recipe.head), "register_recipe: `head` is '{}', and no head has that name", recipe.head);
+  for (const RecipeOption& option : recipe.options) {
+    require(option.kind != RecipeOption::Kind::kWhole || option.value == std::round(option.value),
+            "register_recipe: the option '{}' is not a whole number, so give it `.kind = RecipeOption::Kind::kReal`",
+            option.name);
+  }
   registry().recipes.push_back(std::move(recipe));
 }
 

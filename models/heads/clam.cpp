@@ -5,11 +5,11 @@
 namespace milgrad {
 
 Clam::Clam(Parameters& parameters, const HeadConfig& config)
-    : config_(config), multi_branch_(config.option("multi-branch") != 0) {
+    : config_(config), multi_branch_(config.option("multi-branch", 0) != 0) {
   constexpr double kHiddenUnits = 512;
   constexpr double kAttentionUnits = 256;
   constexpr double kBigAttentionUnits = 384;
-  const double usual_attention = config.option("big") != 0 ? kBigAttentionUnits : kAttentionUnits;
+  const double usual_attention = config.option("big", 0) != 0 ? kBigAttentionUnits : kAttentionUnits;
   const auto hidden = static_cast<int64_t>(config.option("hidden-units", kHiddenUnits));
   const auto attention = static_cast<int64_t>(config.option("attention-units", usual_attention));
   const int64_t outputs = config.outputs;

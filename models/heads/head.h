@@ -15,7 +15,8 @@ struct HeadConfig {
   bool tile_labels = false;  // Whether annotations taught it which tiles are tumour.
   Numbers options;           // The recipe's, as the user set them.
 
-  double option(const std::string& key, double otherwise = 0) const {
+  double option(const std::string& key) const { return option_named(options, key); }
+  double option(const std::string& key, double otherwise) const {
     return options.contains(key) ? options.at(key) : otherwise;
   }
 };

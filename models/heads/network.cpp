@@ -50,6 +50,17 @@ Scores Network::score(const Tensor& one_bag, const Target& target) const {
   return scores;
 }
 
+std::vector<double> Network::probe() const {
+  constexpr int64_t kTiles = 9;
+  const GradMode off(false);
+  Random random(1);
+  std::vector<float> values(kTiles * config_.inputs);
+  for (float& value : values) value = random.uniform();
+  Noise none;
+  return forward(to_storage(Tensor::from(parameters_.device(), {kTiles, config_.inputs}, values)), none)
+      .logits.values();
+}
+
 Scores Network::score_whole(const Tensor& features) const {
   Noise none;
   const HeadOutput output = forward(features, none);

@@ -17,6 +17,9 @@ class Network {
   HeadOutput forward(const Tensor& one_bag, Noise& noise) const;
   Scores score(const Tensor& one_bag, const Target& target) const;
 
+  // The logits of a fixed, made-up bag. They tell whether a head's code still does what it did in training.
+  std::vector<double> probe() const;
+
   const HeadConfig& config() const { return config_; }
   const Parameters& parameters() const { return parameters_; }
   const Head& head() const { return *head_; }

@@ -110,8 +110,12 @@ History fit(const Parameters& parameters, const BagObjective& objective, BagStor
     if (epoch > 1) steps = objective.plan(epoch - 1, random);
     record.training_loss = runner.train(steps);
     if (held_out) record.validation_loss = runner.validate(*held_out);
-    require(std::isfinite(record.training_loss) && (!held_out || std::isfinite(record.validation_loss)),
-            "the loss stopped being finite in epoch {}: try a lower learning rate", epoch);
+    require(std::isfinite(record.training_loss), "the loss stopped being finite in epoch {}: try a lower learning rate",
+            epoch);
+    require(!held_out || std::isfinite(record.validation_loss),
+            "the validation score is not finite in epoch {}: it is undefined on these bags, or the learning rate is "
+            "too high",
+            epoch);
     require(epoch > 1 || record.training_loss != 0,
             "the loss was zero at every step of the first epoch, so it trains nothing");
     record.best = !held_out || record.validation_loss < best.validation_loss;

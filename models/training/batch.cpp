@@ -18,6 +18,13 @@ Tensor entries(const Tensor& all, const std::vector<int>& members, const Shape& 
 
 }  // namespace
 
+double option_named(const Numbers& options, const std::string& name) {
+  if (const auto found = options.find(name); found != options.end()) return found->second;
+  std::string names;
+  for (const auto& [other, number] : options) names += " " + other;
+  fail("the recipe has no option named '{}'; it has:{}", name, names.empty() ? " none" : names);
+}
+
 const Tensor& Batch::column(const std::string& name) const {
   const auto found = columns.find(name);
   require(found != columns.end(), "the batch has no column '{}': name it in the recipe's `columns`", name);

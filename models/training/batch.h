@@ -8,6 +8,9 @@
 
 namespace milgrad {
 
+// Fails, listing the names, if there is none of that name.
+double option_named(const Numbers& options, const std::string& name);
+
 // Bags of unequal sizes, packed one after another, and what the label table says of each.
 struct Batch {
   std::vector<int> members;  // Indices into the BagStore.
@@ -15,7 +18,9 @@ struct Batch {
   Tensor features;           // [tiles, width], in the storage type
   Tensor labels;             // [bags], int32
   std::map<std::string, Tensor> columns;
+  Numbers options;  // The recipe's, in a batch for its loss.
 
+  double option(const std::string& name) const { return option_named(options, name); }
   // [bags, 1]: the numbers in one of the recipe's `columns`.
   const Tensor& column(const std::string& name) const;
 };

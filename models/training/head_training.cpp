@@ -29,7 +29,9 @@ History train(const Training& training) {
 Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutput& output) {
   Tensor loss;
   if (training.recipe.loss) {
-    loss = training.recipe.loss(batch, output);
+    Batch with_options = batch;
+    with_options.options = training.network.config().options;
+    loss = training.recipe.loss(with_options, output);
     require(loss && loss.size() == 1, "the loss of the recipe {} must be one value", training.recipe.name);
   } else if (training.losses.slide_loss) {
     loss = training.losses.slide_loss(output.logits, batch.labels);
@@ -37,7 +39,9 @@ Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutpu
     loss = training.target.loss(output.logits, batch);
   }
   const Tensor own = training.network.head().own_loss(batch, output);
-  return own ? loss + own : loss;
+  if (!own) return loss;
+  require(own.size() == 1, "own_loss() of the head '{}' must give one value", training.recipe.head);
+  return loss + own;
 }
 
 History train_in_batches(const Training& training, const std::vector<int>& bags, const StepLoss& loss,

@@ -9,6 +9,10 @@
 namespace milgrad {
 namespace {
 
+// What a user may do to a head's code after training.
+bool attention_doubled = false;
+bool bags_mixed = false;
+
 // With the option `branches` at 0 it is mean pooling, and says nothing of tiles.
 class Pooler : public Head {
  public:
@@ -21,7 +25,9 @@ class Pooler : public Head {
 
   HeadOutput forward(const Tensor& features, const Segments& bags, Noise& /*noise*/) const override {
     if (branches_ == 0) return {.logits = classify_(mean_pool_bags(features, bags))};
-    const Tensor attention = to_real(attend_(features));
+    Tensor attention = to_real(attend_(features));
+    if (bags_mixed) attention = attention * mean(attention);
+    if (attention_doubled) attention = 2 * attention;
     const Tensor pooled = attention_pool(attention, features, bags);
     return {.logits = classify_(reshape(pooled, {bags.count(), branches_ * features.dim(1)})), .attention = attention};
   }
@@ -111,8 +117,23 @@ TEST_F(OwnHeads, OneThatSaysNothingOfTilesGetsNoMap) {
   EXPECT_GT(std::stod(column("run/history.csv", "training_loss").at("fold1")), 1000) << "its own loss is added";
 }
 
+TEST_F(OwnHeads, AModelIsNotRunByAHeadThatHasChanged) {
+  train("pooler");
+  attention_doubled = true;
+  EXPECT_FAILS(
+      predict_to_folder({.inputs = {here_ / "job/features"}, .model = here_ / "run", .out = here_ / "out"}, {}),
+      "has changed since it was trained");
+  attention_doubled = false;
+}
+
+TEST_F(OwnHeads, OneThatMixesTheBagsOfABatchIsRefused) {
+  bags_mixed = true;
+  EXPECT_FAILS(train("pooler"), "other logits in a batch than alone");
+  bags_mixed = false;
+}
+
 TEST_F(OwnHeads, LogitsOfTheWrongShapeAreNamed) {
-  EXPECT_FAILS(train("misshapen"), "the head 'misshapen' gave logits of [37, 2]");
+  EXPECT_FAILS(train("misshapen"), "the head 'misshapen' gave logits of [20, 2]");
 }
 
 TEST_F(OwnHeads, ALossReadsItsColumnAndARunIsNotResumedOnceThatOrTheLossHasChanged) {

@@ -34,6 +34,8 @@ TEST(Recipes, ALossSeesEachBagOnceAnEpochWithItsOwnRowsLabelAndColumns) {
       EXPECT_EQ(batch.column("age").values()[i], 50 + bag);
     }
     EXPECT_FAILS(batch.column("stage"), "no column 'stage'");
+    EXPECT_EQ(batch.option("ranked-tiles"), 8);
+    EXPECT_FAILS(batch.option("ranked"), "no option named 'ranked'");
     return cross_entropy(output.logits, batch.labels);
   };
   train_classes(recipe, small_network(bags.device(), recipe), bags, range(0, 7), {});

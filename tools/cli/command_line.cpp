@@ -73,6 +73,8 @@ void CommandLine::parse(const std::string& example) {
   app.get_formatter()->column_width(34);
   std::vector<CLI::Option*> bound;
   for (const Option& option : options_) {
+    require(std::ranges::count(options_, option.name, &Option::name) == 1,
+            "{} has an option {} of its own, so a recipe's option needs another name", command_, option.name);
     bound.push_back(
         std::visit([&](auto* target) { return bind_option(app, option.name, target, option.help); }, option.target));
     bound.back()->required(option.required)->group(option.heading);

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "milgrad/models/training/bag_store.h"
 #include "milgrad/tools/job/inputs.h"
 
 namespace milgrad {
@@ -18,8 +17,8 @@ struct LabelledSlide {
   std::string site;     // From the table, else from a TCGA barcode, else empty.
   int label = 0;        // An index into Cohort::classes. The folds are stratified by it.
   Subset subset = Subset::kTrain;
-  bool patient_known = true;  // False if `patient` is only the slide's id.
-  Numbers numbers;            // From LabelOptions::number_columns.
+  bool patient_known = true;              // False if `patient` is only the slide's id.
+  std::map<std::string, double> numbers;  // From LabelOptions::number_columns.
 };
 
 struct Cohort {

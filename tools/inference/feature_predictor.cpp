@@ -28,6 +28,13 @@ FeaturePredictor::FeaturePredictor(const Model& model, PredictorOptions options,
   for (int member = 0; member < model.members(); ++member)
     members_.emplace_back(compute_.device(), head_, /*seed=*/0,
                           stored_source(model.weights, Model::member_prefix(member)));
+  if (model.probe.empty()) return;
+  constexpr double kRounding = 1e-3;  // Between devices.
+  const auto same = [](double now, double then) { return std::abs(now - then) <= kRounding * (1 + std::abs(then)); };
+  require(
+      std::ranges::equal(members_[0].probe(), model.probe, same),
+      "{}: the code of the head '{}' has changed since it was trained; use the program that trained it, or train again",
+      source, head_.name);
 }
 
 Tensor FeaturePredictor::make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const {
@@ -79,7 +86,10 @@ SlideScores FeaturePredictor::score_file(const InputFile& input) {
   try {
     scores.layout = scales_.read_layout(input, header);
   } catch (const Error& error) {
-    monitor_.note(fmt::format("no heatmap: {}", error.what()));
+    // A cohort without coordinates gets one line, and not one a slide.
+    const bool has_none = header.unit == CoordinateUnit::kAbsent;
+    if (!has_none || !noted_no_coordinates_) monitor_.note(fmt::format("no heatmap: {}", error.what()));
+    noted_no_coordinates_ |= has_none;
   }
   return scores;
 }

@@ -37,6 +37,7 @@ class FeaturePredictor : public Predictor {
   HeadConfig head_;
   std::vector<Network> members_;
   std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
+  bool noted_no_coordinates_ = false;
 };
 
 }  // namespace milgrad

@@ -17,6 +17,8 @@ constexpr int kModelFormatVersion = 1;
 
 constexpr std::string_view kHeadOptionPrefix = "head.option.";
 
+std::string probe_key(size_t output) { return fmt::format("head.probe.{}", output); }
+
 // Its name and outputs are in the ModelInfo.
 Settings head_metadata(const HeadConfig& head) {
   Settings metadata = {{"head.inputs", std::to_string(head.inputs)}, {"head.dropout", fmt::format("{}", head.dropout)}};
@@ -107,6 +109,7 @@ void save_model(const Destination& destination, const Model& model) {
   Settings metadata = model.info.to_metadata();
   metadata.merge(model.trained_on.to_metadata());
   if (!model.info.reads_pixels()) metadata.merge(head_metadata(model.head));
+  for (size_t i = 0; i < model.probe.size(); ++i) metadata[probe_key(i)] = fmt::format("{}", model.probe[i]);
   write_safetensors(destination, {.tensors = model.weights.tensors, .metadata = metadata});
 }
 
@@ -125,6 +128,8 @@ Model load_model(const std::filesystem::path& path) {
               TrainedOn::from_metadata(stored.metadata)};
   require(model.members() > 0, "{}: holds no network", stored.source);
   if (!model.info.reads_pixels()) model.head = stored_head(model);
+  for (size_t i = 0; stored.metadata.contains(probe_key(i)); ++i)
+    model.probe.push_back(number_setting(stored.metadata, probe_key(i), 0, stored.source));
   model.head.tile_labels = model.info.learnt_from_outlines();
   if (!model.trained_on.complete() && file.filename() == "model.safetensors")
     model.trained_on = TrainedOn::from_run_table(file.parent_path() / "predictions.csv", fingerprint(stored));

@@ -37,7 +37,8 @@ struct Model {
   ModelInfo info;
   StateDict weights;  // Each network's tensors, under its member_prefix().
   TrainedOn trained_on;
-  HeadConfig head;  // Unless it reads pixels.
+  HeadConfig head;            // Unless it reads pixels.
+  std::vector<double> probe;  // Of a user's recipe: the first member's Network::probe().
 
   static std::string member_prefix(int member) { return "member" + std::to_string(member) + "."; }
   int members() const;

@@ -72,7 +72,7 @@ class FeatureTrainer : public FoldTrainer {
     read_annotations();
     make_bags();
     compute_.emplace(options_.compute, Work::kTraining, monitor);
-    refuse_flat_losses();
+    check_user_code();
   }
 
   std::optional<MetricsFile> run() { return train_folds(options_, data_.cohort, folds_.size(), *this, monitor_); }
@@ -139,6 +139,8 @@ class FeatureTrainer : public FoldTrainer {
     model.info.classes = data_.cohort.classes;
     model.info.tile_head = head_.tile_labels;
     for (const TrainedNetwork& network : folds) model.add_member(network.weights);
+    if (!is_built_in(recipe_))
+      model.probe = Network(Device::cpu(), head_, /*seed=*/0, stored_source(folds[0].weights)).probe();
     return model;
   }
 
@@ -230,11 +232,12 @@ class FeatureTrainer : public FoldTrainer {
     return bags;
   }
 
-  void refuse_flat_losses() const {
+  void check_user_code() const {
     constexpr int64_t kUsualTiles = 16;
     const int64_t rows = recipe_.train ? 1 : recipe_.batch;  // A recipe's own steps may score each bag by itself.
     refuse_flat_loss(features_.losses.slide_loss, device(), {.rows = rows, .classes = head_.outputs}, "slide loss");
     refuse_flat_loss(features_.losses.tile_loss, device(), {.rows = kUsualTiles, .classes = 2}, "tile loss");
+    refuse_faulty_head(recipe_, head_);
     refuse_flat_recipe(recipe_, head_.inputs, head_.outputs);
   }
 

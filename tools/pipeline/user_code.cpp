@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/heads/network.h"
 #include "milgrad/models/model_cases.h"
 #include "milgrad/models/registry.h"
 #include "milgrad/tools/job/settings.h"
@@ -65,6 +66,27 @@ std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes)
       fmt::format(" {} {} {} {} {} {} {} {} {}", static_cast<int>(rule.method), rule.beta1, rule.beta2, rule.epsilon,
                   rule.warmup_steps, rule.cosine_steps, rule.clip_norm, recipe.fit.warmup_share, recipe.fit.cosine);
   return digest(text);
+}
+
+void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config) {
+  constexpr double kRounding = 1e-8;
+  if (is_built_in(recipe)) return;
+  const GradMode off(false);
+  const Device device = Device::reference();
+  const Network network(device, config, /*seed=*/1);
+  const std::vector<int64_t> sizes = {20, 11};
+  const Segments bags(device, sizes);
+  const Tensor features =
+      Parameters(device, /*seed=*/2).add_statistic("features", {bags.rows(), config.inputs}, Init::gaussian(1));
+  const Tensor first = slice(features, 0, 0, sizes[0]);
+  network.score(first, ClassTarget());
+  if (recipe.batch == 1) return;
+  Noise none;
+  const Tensor gap = slice(network.forward(features, bags, none).logits, 0, 0, 1) - network.forward(first, none).logits;
+  require(sum(abs(gap)).item() <= kRounding,
+          "the head '{}' gives a bag other logits in a batch than alone: an op mixes the packed bags, so apply it to "
+          "each bag's rows",
+          config.name);
 }
 
 void refuse_flat_recipe(const Recipe& recipe, int64_t inputs, int64_t classes) {

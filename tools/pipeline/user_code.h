@@ -12,6 +12,9 @@ std::string loss_digest(const Loss& loss, const Device& device, int32_t classes)
 // Of its head, loss, validation score and optimiser. Empty for a built-in recipe.
 std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes);
 
+// Fails if its maps can't be made, or if one bag of a batch affects another's logits.
+void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config);
+
 struct LossShape {
   int64_t rows, classes;
 };
