@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,11 +10,22 @@ namespace milgrad {
 // What a model says of one bag of tiles. The per-tile arrays are [tiles, outputs], or empty where a model has no such
 // thing.
 struct Scores {
-  std::vector<double> predictions;  // One an output. For classes, they are the probabilities.
+  std::vector<double> predictions;  // The classes' probabilities, or else a single number or risk.
   int64_t tiles = 0;
   std::vector<float> attention;  // Raw scores, before the softmax over the tiles.
-  std::vector<float> evidence;   // Each tile's term of each logit. With the bias, they sum to it.
+  // For classes, each tile's term of each logit: with the bias, they sum to it before calibration. For a single
+  // prediction, they sum to its distance from the typical training patient's, in its own unit.
+  std::vector<float> evidence;
   std::vector<float> tile_probability;
+
+  // The standard deviation of the shown prediction over an ensemble's members. NaN for a single network.
+  double disagreement = NAN;
+  // How unlike the training features the bag is, and each of its tiles. The limit of the usual is 1. They are NaN and
+  // empty if the model has no summary of those features.
+  double unfamiliarity = NAN;
+  std::vector<float> tile_unfamiliarity;
+
+  bool unfamiliar() const { return unfamiliarity > 1; }
 
   // The output that maps show: the second of two, else the highest.
   int shown_output() const;

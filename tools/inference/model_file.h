@@ -23,6 +23,7 @@ struct ModelInfo {
   bool tile_head = false;  // Whether it has learnt to classify tiles, from annotations or from pixels.
   Settings extra;          // What only this architecture needs.
   std::string target = ClassTarget::kName;
+  double spread = 1;  // For a single prediction: the training patients' standard deviation, in its unit.
 
   bool reads_pixels() const { return architecture == kPixelArchitecture; }
   // milgrad 0.1.0 also set tile_head for recipes that learn no tile's class, and wrote their tile probabilities.
