@@ -6,18 +6,22 @@
 #include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/models/heads/clam_losses.h"
 #include "milgrad/models/registry.h"
+#include "milgrad/models/targets/survival.h"
+#include "milgrad/models/targets/value.h"
 #include "milgrad/models/training/head_training.h"
 
 namespace milgrad {
 namespace {
 
-// Bags of normal noise, whose classes take turns. Each further column holds 1, 2, 3...
+// Bags of normal noise, whose classes take turns, as do events and censoring. The value and each further column hold 1, 2, 3...
 std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<int64_t>& sizes,
-                                       const HeadConfig& config, const std::vector<std::string>& columns = {}) {
+                                       const HeadTask& task, const std::vector<std::string>& columns = {}) {
   std::vector<Bag> bags;
   for (const int64_t tiles : sizes) {
-    Bag bag{.label = static_cast<int32_t>(std::ssize(bags) % config.outputs), .tiles = tiles};
-    for (const std::string& column : columns) bag.numbers[column] = static_cast<double>(bags.size() + 1);
+    Bag bag{.label = static_cast<int32_t>(std::ssize(bags) % task.classes), .tiles = tiles};
+    bag.value = static_cast<double>(bags.size() + 1);
+    bag.event = bags.size() % 2 == 0;
+    for (const std::string& column : columns) bag.numbers[column] = bag.value;
     bags.push_back(bag);
   }
   const auto read = [](int bag, std::span<float> features) {
@@ -25,7 +29,7 @@ std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<i
     // Eighths, which every storage type holds exactly.
     for (float& value : features) value = std::round(8 * random.normal()) / 8;
   };
-  return std::make_shared<BagStore>(device, bags, config.inputs, read, INT64_MAX);
+  return std::make_shared<BagStore>(device, bags, task.inputs, read, INT64_MAX);
 }
 
 std::vector<Tensor> features_of(BagStore& bags, const std::vector<int>& members) {
@@ -41,6 +45,19 @@ Recipe narrow_clam(const std::string& name, int64_t width) {
   return recipe;
 }
 
+ModelCase target_case(const char* name, const char* target, int64_t width, int batch) {
+  Recipe recipe = narrow_clam("abmil", width);
+  recipe.name = name;
+  recipe.batch = batch;
+  return recipe_case(recipe, {.inputs = 4 * width, .target = target}, /*bag_count=*/5);
+}
+
+std::vector<int> all_bags(const BagStore& bags) {
+  std::vector<int> members(bags.size());
+  std::iota(members.begin(), members.end(), 0);
+  return members;
+}
+
 using ClamLoss = std::function<Tensor(const ClamLosses&, const HeadOutput& first, const HeadOutput& second,
                                       const TileTruth&, Noise&)>;
 
@@ -49,7 +66,7 @@ ModelCase clam_case(const char* name, int64_t width, int64_t classes, const Clam
             const HeadConfig config = narrow_clam(name, width).head_config(4 * width, classes);
             const auto network = std::make_shared<Network>(device, config, 1);
             const ClamLosses losses(*network, {.ranked = 3, .sampled = 4, .subtyping = classes > 2});
-            const auto bags = made_up_bags(device, {37, 9}, config);
+            const auto bags = made_up_bags(device, {37, 9}, {config.inputs, classes});
             const TileTruth truth = TileTruth::of(device, {1, 37, {2, 3, 5, 7, 11, 13}});
             return ModelCase::Instance{network->parameters().trained(), [=] {
                                          Noise noise(1);
@@ -109,36 +126,33 @@ Agreement compare(const ModelCase& model, const Device& device) {
   return value.passed() ? gradient : value;
 }
 
-ModelCase recipe_case(const Recipe& recipe, int64_t inputs, int64_t classes, int bag_count) {
+ModelCase recipe_case(const Recipe& recipe, const HeadTask& task, int bag_count) {
   return {recipe.name, [=](const Device& device) {
-            const HeadConfig config = recipe.head_config(inputs, classes);
-            const auto network = std::make_shared<Network>(device, config, 1);
-            std::vector<int> members(bag_count);
-            std::vector<int64_t> sizes(bag_count);
-            for (int bag = 0; bag < bag_count; ++bag) {
-              members[bag] = bag;
-              sizes[bag] = 37 - 7 * (bag % 5);
-            }
-            const auto bags = made_up_bags(device, sizes, config, recipe.columns);
-            const BatchMaker make_batch(*bags);
+            const auto network = std::make_shared<Network>(device, task.config(recipe), 1);
+            std::vector<int64_t> sizes(bag_count + 1);  // A number can't be standardised on a single bag.
+            for (size_t bag = 0; bag < sizes.size(); ++bag) sizes[bag] = 37 - 7 * static_cast<int64_t>(bag % 5);
+            const auto bags = made_up_bags(device, sizes, task, recipe.columns);
+            std::vector<int> members = all_bags(*bags);
+            const BatchMaker make_batch(*bags, target_named(task.target).columns(*bags, members));
+            members.pop_back();
             return ModelCase::Instance{
                 network->parameters().trained(), [=] {
                   const Batch batch = make_batch(members, features_of(*bags, members));
                   Noise noise(1);
-                  const Training training{recipe, *network, target_named(ClassTarget::kName), *bags};
+                  const Training training{recipe, *network, target_named(task.target), *bags};
                   return recipe_loss(training, batch, network->forward(batch.features, batch.bags, noise));
                 }};
           }};
 }
 
-double made_up_validation_score(const Recipe& recipe, int64_t classes) {
+double made_up_validation_score(const Recipe& recipe, const HeadTask& task) {
   if (!recipe.validation) return 0;
   // Bags of one tile whose features stand for logits.
-  const std::vector<int64_t> sizes(4 * classes, 1);
-  const auto bags = made_up_bags(Device::reference(), sizes, {.inputs = classes, .outputs = classes}, recipe.columns);
-  std::vector<int> members(sizes.size());
-  std::iota(members.begin(), members.end(), 0);
-  const Batch batch = BatchMaker(*bags)(members, features_of(*bags, members));
+  const std::vector<int64_t> sizes(4 * task.classes, 1);
+  const auto bags = made_up_bags(Device::reference(), sizes, {task.config(recipe).outputs, task.classes}, recipe.columns);
+  const std::vector<int> members = all_bags(*bags);
+  const BatchMaker make_batch(*bags, target_named(task.target).columns(*bags, members));
+  const Batch batch = make_batch(members, features_of(*bags, members));
   return recipe.validation(batch, batch.features);
 }
 
@@ -150,10 +164,13 @@ std::vector<ModelCase> model_cases(int64_t width) {
   Recipe batched = narrow_clam("clam-mb", width);
   batched.name = "clam-mb-batch";
   std::vector<ModelCase> cases = {
-      recipe_case(narrow_clam("abmil", width), 4 * width, /*classes=*/2, /*bag_count=*/1),
+      recipe_case(narrow_clam("abmil", width), {4 * width}, /*bag_count=*/1),
       clam_case("clam-sb", width, 2, clam),
       clam_case("clam-mb", width, 3, clam),
-      recipe_case(batched, 4 * width, /*classes=*/3, /*bag_count=*/3),
+      recipe_case(batched, {.inputs = 4 * width, .classes = 3}, /*bag_count=*/3),
+      target_case("value", ValueTarget::kName, width, /*batch=*/5),
+      target_case("survival-cox", SurvivalTarget::kName, width, /*batch=*/5),
+      target_case("survival-hazards", SurvivalTarget::kName, width, /*batch=*/1),
       clam_case("clam-mixed", width, 2,
                 [](Losses losses, Slide tumor, Slide normal, Truth truth, Noise& noise) {
                   const Tensor annotated = losses.mixed(tumor, 1, truth, 0.5, noise);
@@ -173,7 +190,7 @@ std::vector<ModelCase> model_cases(int64_t width) {
   constexpr int kMostBags = 6;
   for (const Recipe& recipe : recipes()) {
     if (!is_built_in(recipe))
-      cases.push_back(recipe_case(recipe, 4 * width, /*classes=*/2, std::min(recipe.batch, kMostBags)));
+      cases.push_back(recipe_case(recipe, {4 * width}, std::min(recipe.batch, kMostBags)));
   }
   return cases;
 }

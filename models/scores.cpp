@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "milgrad/models/statistics.h"
+
 namespace milgrad {
 
 int Scores::shown_output() const {
@@ -37,6 +39,9 @@ Scores mean_scores(std::span<const Scores> members) {
   };
   average(&Scores::predictions);
   for (const auto field : {&Scores::attention, &Scores::evidence, &Scores::tile_probability}) average(field);
+  std::vector<double> shown;
+  for (const Scores& member : members) shown.push_back(member.predictions[mean.shown_output()]);
+  mean.disagreement = mean_and_deviation(shown).second;
   return mean;
 }
 

@@ -36,7 +36,7 @@ struct Scores {
   std::vector<float> shown_evidence() const;
 };
 
-// An ensemble's scores: the mean of each.
+// An ensemble's scores: the mean of each, and how far they disagree.
 Scores mean_scores(std::span<const Scores> members);
 
 }  // namespace milgrad

@@ -10,6 +10,8 @@
 
 // Heads and recipes of your own, and the command line that then knows them.
 #include "milgrad/models/registry.h"
+#include "milgrad/models/targets/survival.h"
+#include "milgrad/models/targets/value.h"
 #include "milgrad/models/training/head_training.h"
 #include "milgrad/tools/cli/program.h"
 

@@ -5,6 +5,7 @@
 
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
+#include "milgrad/models/statistics.h"
 #include "milgrad/weights/state_dict.h"
 
 namespace milgrad {
@@ -16,7 +17,7 @@ constexpr int kScoredTogether = 32;
 Scores score_patient(const TileNet& net, const TileNetOutput& tiles, int64_t bag_size) {
   Noise none;
   const auto probabilities = [&](const TileNetOutput& rows, int64_t bags) {
-    std::vector<float> values = exp(log_softmax(net.classify(rows, bags, none).logits, 1)).floats();
+    std::vector<float> values = softmax(net.classify(rows, bags, none).logits, 1).floats();
     require(first_non_finite(values) < 0, "the network gave a probability that is not finite");
     return values;
   };
@@ -49,11 +50,6 @@ Scores score_patient(const TileNet& net, const TileNetOutput& tiles, int64_t bag
 }
 
 }  // namespace
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values.at((values.size() - 1) / 2) + values[values.size() / 2]) / 2;
-}
 
 std::vector<Scores> score_patients(const TileNet& net, const TileSource& source,
                                    const std::vector<TilePatient>& patients, int bag_size,

@@ -16,6 +16,4 @@ std::vector<Scores> score_patients(const TileNet& net, const TileSource& source,
                                    const std::vector<TilePatient>& patients, int bag_size,
                                    const TileProgress& progress = {});
 
-double median(std::vector<double> values);
-
 }  // namespace milgrad

@@ -62,7 +62,7 @@ Tensor Clam::tile_logits(const Tensor& hidden, int64_t head) const {
 
 TileMaps Clam::maps(const HeadOutput& output) const {
   const Tensor hidden = to_real(output.hidden);
-  const Tensor weights = exp(log_softmax(output.attention, 0));
+  const Tensor weights = softmax(output.attention, 0);
   TileMaps maps{.attention = output.attention, .evidence = weights * linear(hidden, classify_.weight, {})};
   // Without tile labels, the instance heads learn only which tiles get attention.
   if (!config_.tile_labels) return maps;

@@ -36,6 +36,7 @@ Tensor mean_over_bags(const Batch& batch, const HeadOutput& output,
 
 // Lu et al. 2021.
 History train_clam(const Training& training) {
+  if (!training.target.has_classes()) return train_on_recipe_loss(training);  // The instance loss needs a class.
   const ClamLosses losses = losses_for(training);
   return train_in_batches(training, training.training, [&](const Batch& batch, const HeadOutput& output, Noise&) {
     return mean_over_bags(

@@ -36,18 +36,14 @@ HeadOutput Network::forward(const Tensor& one_bag, Noise& noise) const {
   return forward(one_bag, Segments(one_bag.device(), sizes), noise);
 }
 
-Scores Network::score(const Tensor& one_bag, const Target& target) const {
+Scores Network::score(const Tensor& one_bag, const Target& target, const OutputScale& scale) const {
   // On a CPU, a part's activations stay in cache. A GPU wants few launches.
   constexpr int64_t kCpuPartTiles = 2048;
   constexpr int64_t kGpuPartTiles = 16384;
   const GradMode off(false);
-  const Device& device = one_bag.device();
-  const int64_t part_tiles = device.info().on_host ? kCpuPartTiles : kGpuPartTiles;
+  const int64_t part_tiles = one_bag.device().info().on_host ? kCpuPartTiles : kGpuPartTiles;
   const bool in_parts = head_->pools_linearly() && one_bag.dim(0) > part_tiles;
-  Scores scores = in_parts ? score_in_parts(one_bag, part_tiles) : score_whole(one_bag);
-  scores.predictions =
-      target.predictions(Tensor::from_doubles(device, {1, config_.outputs}, scores.predictions)).values();
-  return scores;
+  return target.link(in_parts ? score_in_parts(one_bag, part_tiles) : score_whole(one_bag), scale);
 }
 
 std::vector<double> Network::probe() const {

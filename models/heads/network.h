@@ -15,7 +15,7 @@ class Network {
   // These check the shapes of what the head gives.
   HeadOutput forward(const Tensor& features, const Segments& bags, Noise& noise) const;
   HeadOutput forward(const Tensor& one_bag, Noise& noise) const;
-  Scores score(const Tensor& one_bag, const Target& target) const;
+  Scores score(const Tensor& one_bag, const Target& target, const OutputScale& scale = {}) const;
 
   // The logits of a fixed, made-up bag. They tell whether a head's code still does what it did in training.
   std::vector<double> probe() const;

@@ -18,8 +18,10 @@ class ClassTarget : public Target {
  public:
   static constexpr const char* kName = "classes";
 
+  bool has_classes() const override { return true; }
+  int64_t outputs(int64_t classes, int /*batch*/) const override { return classes; }
   Tensor loss(const Tensor& logits, const Batch& batch) const override { return cross_entropy(logits, batch.labels); }
-  Tensor predictions(const Tensor& logits) const override { return exp(log_softmax(logits, 1)); }
+  Tensor predictions(const Tensor& logits) const override { return softmax(logits, 1); }
 };
 
 }  // namespace milgrad

@@ -8,7 +8,7 @@
 
 namespace milgrad {
 
-BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes)
+BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes, const Lender& borrow)
     : device_(device), bags_(std::move(bags)), width_(width), read_(std::move(read)), resident_(bags_.size()) {
   require(!bags_.empty(), "there are no bags to train on");
   const DType type = device.info().storage;
@@ -18,6 +18,8 @@ BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, R
   const profiler::Span stage("load bags");
   bool streams = false;
   for (int bag = 0; bag < size(); ++bag) {
+    if (borrow) resident_[bag] = borrow(bag);
+    if (resident_[bag]) continue;
     const int64_t bytes = bags_[bag].tiles * width * value;
     const bool fits = bytes <= budget_bytes;
     if (fits) resident_[bag] = Tensor::resident(device, {bags_[bag].tiles, width}, type);

@@ -11,19 +11,23 @@ namespace milgrad {
 using Numbers = std::map<std::string, double>;
 
 struct Bag {
-  int32_t label = 0;  // Its class. The folds are stratified by it.
+  int32_t label = 0;  // Its class or, for other targets, its stratum in the folds.
   int64_t tiles = 0;
   std::vector<int32_t> tumor_tiles;  // In rising order. Empty unless the slide is annotated.
   Numbers numbers;                   // From further columns of the label table. Every bag has the same ones.
+  double value = 0;                  // The number to predict, or the time of the event or of the last follow-up.
+  bool event = false;
 };
 
 // The feature bags of a cohort. As many as fit stay on the device, and the rest are read one step ahead of their turn.
 class BagStore {
  public:
   using Reader = std::function<void(int bag, std::span<float> features)>;  // Called from any one thread at a time.
+  // May give a bag that is on the device already, in the storage type. It then takes none of the budget.
+  using Lender = std::function<Tensor(int bag)>;
 
   // Reads every bag once, so that a bad one is found before training starts. A negative budget stands for the default.
-  BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1);
+  BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1, const Lender& borrow = {});
   // The most tiles that a step can hold: a last bag may join a full batch.
   static int64_t most_step_tiles(const std::vector<Bag>& bags, int batch);
   // What is left of 70 % of the device's free memory after the largest step.

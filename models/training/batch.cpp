@@ -31,12 +31,15 @@ const Tensor& Batch::column(const std::string& name) const {
   return found->second;
 }
 
-BatchMaker::BatchMaker(const BagStore& bags) : bags_(bags) {
+BatchMaker::BatchMaker(const BagStore& bags, const std::vector<Numbers>& further) : bags_(bags) {
   std::vector<int32_t> labels;
   std::map<std::string, std::vector<double>> columns;
   for (int bag = 0; bag < bags.size(); ++bag) {
     labels.push_back(bags[bag].label);
     for (const auto& [name, number] : bags[bag].numbers) columns[name].push_back(number);
+  }
+  for (const Numbers& numbers : further) {
+    for (const auto& [name, number] : numbers) columns[name].push_back(number);
   }
   labels_ = Tensor::from_indices(bags.device(), labels);
   for (const auto& [name, numbers] : columns)

@@ -21,14 +21,15 @@ struct Batch {
   Numbers options;  // The recipe's, in a batch for its loss.
 
   double option(const std::string& name) const { return option_named(options, name); }
-  // [bags, 1]: the numbers in one of the recipe's `columns`.
+  // [bags, 1]: the numbers in one of the recipe's `columns`, or in one of the target's.
   const Tensor& column(const std::string& name) const;
 };
 
 // Makes batches from what is on the device already, so that a step of one bag uploads and copies nothing.
 class BatchMaker {
  public:
-  explicit BatchMaker(const BagStore& bags);
+  // `further` holds more columns for each bag, or nothing.
+  explicit BatchMaker(const BagStore& bags, const std::vector<Numbers>& further = {});
 
   // `features` has those of each member, or is empty.
   Batch operator()(const std::vector<int>& members, const std::vector<Tensor>& features) const;

@@ -19,11 +19,23 @@ std::vector<BagStep> in_batches(const std::vector<BagStep>& singles, int size) {
 }  // namespace
 
 History train(const Training& training) {
-  if (training.recipe.train) return training.recipe.train(training);
+  return training.recipe.train ? training.recipe.train(training) : train_on_recipe_loss(training);
+}
+
+History train_on_recipe_loss(const Training& training) {
   const StepLoss loss = [&](const Batch& batch, const HeadOutput& output, Noise& /*noise*/) {
     return recipe_loss(training, batch, output);
   };
   return train_in_batches(training, training.training, loss);
+}
+
+OutputScale output_scale(const Training& training) {
+  const GradMode off(false);
+  return training.target.scale(training.bags, training.training, [&](int bag) {
+    Noise none;
+    const Tensor logits = training.network.forward(training.bags.features(bag), none).logits;
+    return training.target.link({.predictions = logits.values()}, {}).predictions[0];
+  });
 }
 
 Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutput& output) {
@@ -46,7 +58,7 @@ Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutpu
 
 History train_in_batches(const Training& training, const std::vector<int>& bags, const StepLoss& loss,
                          const Phase& phase) {
-  const BatchMaker make_batch(training.bags);
+  const BatchMaker make_batch = training.batch_maker();
   BagObjective objective;
   objective.plan = [&](int /*epoch*/, Random& random) {
     return in_batches(shuffled_steps(training.bags, bags, training.balanced, random), training.recipe.batch);
@@ -64,12 +76,11 @@ History train_phase(const Training& training, BagObjective objective, const Phas
     Noise none;
     return training.network.forward(features, none).logits;
   };
-  objective.score = recipe.validation;
-  if (!objective.score) {
-    objective.score = [&](const Batch& bags, const Tensor& logits) {
-      return training.target.loss(logits, bags).item();
-    };
-  }
+  const BatchMaker make_batch = training.batch_maker();
+  const Batch held_out = training.validation.empty() ? Batch() : make_batch(training.validation, {});
+  objective.score = [&](const Batch& /*without_the_targets_columns*/, const Tensor& logits) {
+    return recipe.validation ? recipe.validation(held_out, logits) : training.target.loss(logits, held_out).item();
+  };
   FitOptions options = recipe.fit;
   options.on_epoch = [&](const EpochRecord& record) {
     if (recipe.fit.on_epoch) recipe.fit.on_epoch(record);

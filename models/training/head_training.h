@@ -20,6 +20,9 @@ struct Training {
   CustomLosses losses;
   // Told after each epoch how much is done, at least. It may throw to stop the run.
   std::function<void(double share)> progress;
+
+  // Its batches have the target's columns.
+  BatchMaker batch_maker() const { return BatchMaker(bags, target.columns(bags, training)); }
 };
 
 // One call of the training loop, with a new optimiser.
@@ -30,6 +33,12 @@ struct Phase {
 
 // Trains the network as the recipe says, and leaves it with its best weights.
 History train(const Training& training);
+
+// What train() does for a recipe that has no `train` of its own.
+History train_on_recipe_loss(const Training& training);
+
+// For a trained network that gives a single prediction.
+OutputScale output_scale(const Training& training);
 
 // The recipe's loss, or else the target's, plus the head's own.
 Tensor recipe_loss(const Training& training, const Batch& batch, const HeadOutput& output);

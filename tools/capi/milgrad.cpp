@@ -67,12 +67,18 @@ class ThreadCount {
 // Owns what its milgrad_result points to.
 class OwningResult : public milgrad_result {
  public:
-  OwningResult(SlideScores scores, double threshold) : milgrad_result(), scores_(std::move(scores)) {
+  OwningResult(SlideScores scores, const ModelInfo& model) : milgrad_result(), scores_(std::move(scores)) {
     const auto data_or_null = [](const auto& values) { return values.empty() ? nullptr : values.data(); };
     for (const Point& corner : scores_.layout.corners) corners_.insert(corners_.end(), {corner.x, corner.y});
-    classes = std::ssize(scores_.predictions);
-    prediction = predicted_class(scores_.predictions, threshold);
-    probabilities = scores_.predictions.data();
+    if (model.has_classes()) {
+      classes = std::ssize(scores_.predictions);
+      prediction = predicted_class(scores_.predictions, model.threshold);
+      probabilities = scores_.predictions.data();
+      value = NAN;
+    } else {
+      prediction = -1;
+      value = scores_.predictions[0];
+    }
     tiles = scores_.tiles;
     attention = data_or_null(scores_.attention);
     evidence = data_or_null(scores_.evidence);
@@ -80,6 +86,10 @@ class OwningResult : public milgrad_result {
     corners = data_or_null(corners_);
     tile_extent = scores_.layout.extent;
     unchecked = data_or_null(scores_.unchecked);
+    disagreement = scores_.disagreement;
+    unfamiliar = std::isnan(scores_.unfamiliarity) ? -1 : int32_t{scores_.unfamiliar()};
+    unfamiliarity = scores_.unfamiliarity;
+    tile_unfamiliarity = data_or_null(scores_.tile_unfamiliarity);
   }
 
  private:
@@ -137,7 +147,7 @@ milgrad_status predict(milgrad_model* model, milgrad_progress progress, void* us
       const std::unique_ptr<bool, void (*)(bool*)> leave(&in_callback, [](bool* flag) { *flag = false; });
       if (progress(now.stage.c_str(), now.share, user) != 0) throw Cancelled();
     };
-    *result = new OwningResult(score(*model->predictor), model->info.threshold);
+    *result = new OwningResult(score(*model->predictor), model->info);
   });
 }
 
@@ -171,8 +181,9 @@ milgrad_status milgrad_load(const char* path, const milgrad_options* options, mi
 void milgrad_free_model(milgrad_model* model) { delete model; }
 void milgrad_free_result(milgrad_result* result) { delete static_cast<OwningResult*>(result); }
 
+const char* milgrad_target(const milgrad_model* model) { return model != nullptr ? model->info.target.c_str() : nullptr; }
 int32_t milgrad_class_count(const milgrad_model* model) {
-  return model != nullptr ? std::ssize(model->info.classes) : 0;
+  return model != nullptr && model->info.has_classes() ? std::ssize(model->info.classes) : 0;
 }
 const char* milgrad_class_name(const milgrad_model* model, int32_t index) {
   return index >= 0 && index < milgrad_class_count(model) ? model->info.classes[index].c_str() : nullptr;

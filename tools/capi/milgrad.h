@@ -39,6 +39,9 @@ milgrad_status milgrad_load(const char* path, const milgrad_options* options, mi
 // No call may still be using it. Null is allowed.
 void milgrad_free_model(milgrad_model* model);
 
+// What the model predicts: "classes", "value" or "survival". Null for a null model.
+const char* milgrad_target(const milgrad_model* model);
+// 0 unless it predicts classes.
 int32_t milgrad_class_count(const milgrad_model* model);
 // Null if there is no such class. Of two, the positive one is second.
 const char* milgrad_class_name(const milgrad_model* model, int32_t index);
@@ -47,17 +50,23 @@ int32_t milgrad_tile_size(const milgrad_model* model);
 double milgrad_tile_mpp(const milgrad_model* model);
 
 // It does not refer to the model, which may be freed first. An array that the model or the input doesn't give is null.
+// For a value or survival, `classes` is 0, and the arrays of [tiles, classes] have one column.
 typedef struct milgrad_result {
   int32_t classes;
-  int32_t prediction;           // A class. Of two, the model's threshold decides.
+  int32_t prediction;           // A class, or else -1. Of two, the model's threshold decides.
   const double* probabilities;  // [classes]
   int64_t tiles;
   const float* attention;         // [tiles, classes]: raw scores, before the softmax over tiles.
-  const float* evidence;          // [tiles, classes]: each tile's signed term of each logit.
+  const float* evidence;          // [tiles, classes]: each tile's signed term of each logit, or of the value.
   const float* tile_probability;  // [tiles, classes]
   const int64_t* corners;         // [tiles, 2]: the top left, as x and y in level-0 pixels.
   double tile_extent;             // A tile's side in level-0 pixels.
   const char* unchecked;          // What could not be checked about the input, such as its encoder. Null if all was.
+  double value;                   // The number, or the risk, of which more means sooner. NaN for classes.
+  double disagreement;            // The standard deviation of the folds' predictions. NaN for a single network.
+  int32_t unfamiliar;             // 1 if the slide is unlike the training slides, 0 if not, -1 if the model can't say.
+  double unfamiliarity;           // Over 1 is unfamiliar. NaN if the model can't say.
+  const float* tile_unfamiliarity;  // [tiles]
 } milgrad_result;
 
 // Null is allowed.

@@ -14,6 +14,7 @@ int extract_command(CommandLine& line, const Monitor& monitor);
 int train_command(CommandLine& line, const Monitor& monitor);
 int predict_command(CommandLine& line, const Monitor& monitor);
 int evaluate_command(CommandLine& line, const Monitor& monitor);
+int compare_command(CommandLine& line, const Monitor& monitor);
 int mixed_table_command(CommandLine& line, const Monitor& monitor);
 int end_to_end_table_command(CommandLine& line, const Monitor& monitor);
 int fetch_weights_command(CommandLine& line, const Monitor& monitor);

@@ -63,6 +63,7 @@ int end_to_end_table_command(CommandLine& line, const Monitor& monitor) {
   line.option("--external-labels", &table.external_labels, "Its table of slide_id and label");
   line.option("--external-roi", &table.external_cutting.roi, "Its slides' tumour outlines");
   add_label_options(line, options.labels, mapping);
+  add_single_target_options(line, options);
   add_training_options(line, options);
   line.parse("milgrad table end-to-end --tiles msi-tiles --out table");
   finish_label_options(options.labels, mapping);

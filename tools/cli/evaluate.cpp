@@ -11,6 +11,7 @@ int evaluate_command(CommandLine& line, const Monitor& monitor) {
   line.required("folder", &options.folder, "What predict wrote");
   add_annotation_options(line, options.annotations);
   add_label_options(line, options.labels, mapping);
+  add_target_options(line, options.labels);
   line.parse("milgrad evaluate predictions --labels labels.csv --annotations annotations");
   finish_label_options(options.labels, mapping);
   if (options.labels.table.empty()) fail<UsageError>("--labels is required");

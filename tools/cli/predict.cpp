@@ -16,9 +16,9 @@ int predict_command(CommandLine& line, const Monitor& monitor) {
   std::string shard;
   add_shard_option(line, shard);
   add_coordinates_option(line, options.predictor.cutting.scale);
-  line.group("Patients, for a model that reads pixels");
+  line.group("Patients");
   line.option("--slide-table", &options.predictor.patients.slide_table,
-              "Each slide's patient: their slides are scored together");
+              "Each slide's patient: their slides are also scored together [TCGA barcodes]");
   add_id_column_options(line, options.predictor.patients);
   line.group("Pages");
   line.option("--annotations", &options.maps.annotations, "A folder of outlines to show on the slides");

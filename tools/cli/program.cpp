@@ -27,8 +27,9 @@ struct Command {
 constexpr Command kCommands[] = {
     {"extract", "Turn slides into feature files", extract_command},
     {"train", "Train a model, with folds by patient", train_command},
-    {"predict", "Give slides their probabilities, tile scores and heatmaps", predict_command},
+    {"predict", "Give slides their predictions, tile scores and heatmaps", predict_command},
     {"evaluate", "Score what predict wrote against labels and annotations", evaluate_command},
+    {"compare", "Set runs side by side on the same patients", compare_command},
     {"table mixed-supervision", "Train and print Table 1 of Tourniaire et al. 2021", mixed_table_command},
     {"table end-to-end", "Train and print Tables I and II of Leiby et al. 2022", end_to_end_table_command},
     {"weights fetch", "Download weights into the cache", fetch_weights_command},

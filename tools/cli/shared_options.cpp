@@ -4,6 +4,13 @@
 #include "milgrad/models/registry.h"
 
 namespace milgrad {
+namespace {
+
+void add_class_column_option(CommandLine& line, LabelOptions& options) {
+  line.option("--label-column", &options.column, "The column of classes [label]");
+}
+
+}  // namespace
 
 void add_encoder_options(CommandLine& line, EncoderOptions& options) {
   line.option("--encoder", &options.name,
@@ -60,7 +67,6 @@ void add_id_column_options(CommandLine& line, LabelOptions& options) {
 void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping) {
   line.group("Labels");
   line.option("--labels", &options.table, "CSV, TSV or xlsx: slide_id, label, and perhaps case_id, site and split");
-  line.option("--label-column", &options.column, "The labels' column [label]");
   add_id_column_options(line, options);
   line.option("--split-column", &options.split_column, "The column of train, val and test, or none [split, set...]");
   line.option("--site-column", &options.site_column, "The sites' column, or none [site, hospital...]");
@@ -69,6 +75,18 @@ void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std
   line.option("--map", &mapping, "LABEL=CLASS renames or merges; LABEL= leaves out; * is every other label");
   line.option("--slide-table", &options.slide_table, "Each slide's patient, if --labels has a row a patient");
   line.option("--split-file", &options.split_file, "CLAM's splits_N.csv or splits_N_bool.csv");
+}
+
+void add_survival_options(CommandLine& line, LabelOptions& options) {
+  line.option("--time-column", &options.time_column, "For survival: the time of the event or of the last follow-up");
+  line.option("--event-column", &options.event_column, "For survival: 1/0, Dead/Alive, TRUE/FALSE...");
+  line.option("--event-value", &options.event_values, "A cell that means the event, if that is ambiguous. All others mean censored");
+}
+
+void add_target_options(CommandLine& line, LabelOptions& options) {
+  add_class_column_option(line, options);
+  line.option("--value-column", &options.value_column, "The column of numbers [the model's]");
+  add_survival_options(line, options);
 }
 
 void finish_label_options(LabelOptions& options, const std::vector<std::string>& mapping) {
@@ -83,8 +101,11 @@ void add_training_options(CommandLine& line, TrainOptions& options) {
   line.group("Training");
   line.required("--out", &options.out, "The folder to write. The same command again resumes in it");
   line.option("--overwrite", &options.overwrite, "Replace the run that is there, once the new one is whole");
-  line.option("--positive", &options.positive, "The positive one of two classes");
+  line.option("--sensitivity", &options.decision.goal.sensitivity, "Set the threshold to reach this, such as 0.95 [the best sum of the two]");
+  line.option("--specificity", &options.decision.goal.specificity, "The same for specificity");
   line.option("--folds", &options.folds, "1 is a single split that validates on a fifth");
+  line.option("--fold-column", &options.labels.fold_column, "Take the folds from this column of the labels instead");
+  line.option("--nested", &options.nested, "Choose each fold's epoch on a fifth of its training patients, not on those it scores");
   line.option("--site-folds", &options.site_folds, "Keep each site within one fold");
   line.option("--seed", &options.seed, "Of folds, first weights, order and dropout");
   line.option("--epochs", &options.epochs, "The most epochs [the recipe's]");
@@ -95,9 +116,15 @@ void add_training_options(CommandLine& line, TrainOptions& options) {
   line.option("--as-published", &options.as_published, "Follow the paper where our defaults differ");
 }
 
+void add_single_target_options(CommandLine& line, TrainOptions& options) {
+  add_class_column_option(line, options.labels);
+  line.option("--positive", &options.positive, "The positive one of two classes");
+}
+
 void add_feature_options(CommandLine& line, FeatureOptions& options) {
   line.option("--coverage", &options.coverage, "The share of a tile that makes it tumour; at 0 its centre decides");
   line.option("--balanced", &options.balanced, "Draw every class equally often");
+  line.option("--by-slide", &options.by_slide, "Train on each slide by itself, and not on a patient's together");
   add_coordinates_option(line, options.scale);
 }
 

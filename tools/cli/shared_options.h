@@ -22,6 +22,11 @@ void add_id_column_options(CommandLine& line, LabelOptions& options);
 void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std::string>& mapping);
 void finish_label_options(LabelOptions& options, const std::vector<std::string>& mapping);
 
+// Which column to predict: for any target; for survival alone; and for a paper's table, which is of classes.
+void add_target_options(CommandLine& line, LabelOptions& options);
+void add_survival_options(CommandLine& line, LabelOptions& options);
+void add_single_target_options(CommandLine& line, TrainOptions& options);
+
 // These leave out what a paper's table varies from row to row.
 void add_training_options(CommandLine& line, TrainOptions& options);
 void add_feature_options(CommandLine& line, FeatureOptions& options);

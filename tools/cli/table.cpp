@@ -18,6 +18,7 @@ int mixed_table_command(CommandLine& line, const Monitor& monitor) {
   add_annotation_options(line, features.annotations);
   add_scale_options(line, features.scale);
   add_label_options(line, options.labels, mapping);
+  add_single_target_options(line, options);
   add_training_options(line, options);
   add_feature_options(line, features);
   const RecipeOptions recipe_options(line);

@@ -1,6 +1,7 @@
 #include "milgrad/tools/cohort/classes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "milgrad/kernels/error.h"
@@ -17,7 +18,7 @@ bool is_known_pair(const std::string& negative, const std::string& positive) {
       "0/1",     "false/true",   "no/yes",        "negative/positive", "neg/pos",
       "-/+",     "normal/tumor", "normal/tumour", "benign/malignant",  "normal_tissue/tumor_tissue",
       "mss/msi", "mss/msi-h",    "mss/msih",      "mss/msimut",        "nonmsih/msih",
-      "wt/mut"};
+      "wt/mut", "nodriver/driver"};
   return pairs.contains(fmt::format("{}/{}", folded(negative), folded(positive)));
 }
 
@@ -64,11 +65,25 @@ bool has_plus_labels(const LabelRows& rows) {
 void note_stray_classes(Cohort& cohort) {
   std::vector<int> sizes(cohort.classes.size());
   for (const LabelledSlide& slide : cohort.slides) ++sizes[slide.label];
+  constexpr int kMostNotes = 10;
+  if (sizes.size() <= 2 || std::ranges::count(sizes, 1) > kMostNotes) return;
   for (const LabelledSlide& slide : cohort.slides) {
-    if (sizes.size() <= 2 || sizes[slide.label] > 1) continue;
+    if (sizes[slide.label] > 1) continue;
     cohort.notes.push_back(fmt::format("only {} has the label '{}'; is it mistyped?", slide.input.id,
                                        listed({cohort.classes[slide.label]})));
   }
+}
+
+// A few may be words such as "unknown" or ">89".
+bool are_numbers(const std::vector<std::string>& classes) {
+  constexpr double kLeastShare = 0.8;
+  const auto is_number = [](const std::string& name) { return parse_decimal(name).has_value(); };
+  return static_cast<double>(std::ranges::count_if(classes, is_number)) >= kLeastShare * static_cast<double>(classes.size());
+}
+
+[[noreturn]] void refuse_numbers(const std::string& source, const std::vector<std::string>& classes) {
+  fail<UsageError>("{}: the labels are numbers, such as {} and {}, and not classes. To predict a number, name its column with --value-column",
+                   source, listed({classes.front()}), listed({classes.back()}));
 }
 
 class ClassReader : public LabelReader {
@@ -76,14 +91,16 @@ class ClassReader : public LabelReader {
   ClassReader(const LabelOptions& options, const LabelRows& rows)
       : source_(options.table), class_of_(options.classes), minus_is_label_(has_plus_labels(rows)) {}
 
-  std::string read(const std::string& cell, LabelledSlide& slide, Cohort& cohort) override {
+  std::string read(const RowFacts& row, LabelledSlide& slide, Cohort& cohort) override {
     constexpr size_t kMaxClasses = 1000;
+    const std::string& cell = row.label;
     const bool labelled = !stands_for_blank(cell) || class_of_.names(cell) || (minus_is_label_ && folded(cell) == "-");
     if (!labelled) return "with a blank label";
     const std::string name = spellings_(class_of_(cell));
     if (name.empty()) return "whose label is mapped to no class";
     slide.label = static_cast<int>(std::ranges::find(cohort.classes, name) - cohort.classes.begin());
     if (slide.label == std::ssize(cohort.classes)) cohort.classes.push_back(name);
+    if (cohort.classes.size() > kMaxClasses && are_numbers(cohort.classes)) refuse_numbers(source_, cohort.classes);
     require(cohort.classes.size() <= kMaxClasses, "{}: over the limit of {} classes", source_, kMaxClasses);
     return "";
   }
@@ -124,6 +141,17 @@ std::vector<std::string> positive_last(std::vector<std::string> classes, const s
     fail<UsageError>("which of '{}' and '{}' is the positive class? Say it with --positive", classes[0], classes[1]);
   }
   return classes;
+}
+
+void refuse_numbers_as_classes(const Cohort& cohort, int folds, const std::string& source) {
+  constexpr size_t kMostGrades = 10;
+  if (cohort.classes.size() <= 2 || !are_numbers(cohort.classes)) return;
+  const auto is_whole = [](const std::string& name) { return std::fmod(parse_decimal(name).value_or(0), 1) == 0; };
+  if (cohort.classes.size() <= kMostGrades && std::ranges::all_of(cohort.classes, is_whole)) return;
+  std::vector<std::set<std::string>> patients(cohort.classes.size());
+  for (const LabelledSlide& slide : cohort.slides) patients[slide.label].insert(slide.patient);
+  const auto is_rare = [&](const std::set<std::string>& members) { return std::ssize(members) < std::max(folds, 2); };
+  if (std::ranges::any_of(patients, is_rare)) refuse_numbers(source, cohort.classes);
 }
 
 void use_classes(Cohort& cohort, const std::vector<std::string>& classes) {

@@ -12,6 +12,9 @@ Cohort read_cohort(const LabelOptions& options, const std::vector<InputFile>& in
 // the one of a well-known pair. Throws UsageError if it can't tell.
 std::vector<std::string> positive_last(std::vector<std::string> classes, const std::string& positive);
 
+// Throws a UsageError that names --value-column if the classes are numbers, and too thinly spread to make the folds.
+void refuse_numbers_as_classes(const Cohort& cohort, int folds, const std::string& source);
+
 // Renumbers the labels to follow `classes`, such as a model's. Fails if the cohort has a class that is not among them.
 void use_classes(Cohort& cohort, const std::vector<std::string>& classes);
 

@@ -46,11 +46,14 @@ Cohort gather_cohort(const LabelOptions& options, const std::vector<InputFile>& 
   const auto read_row = [&](const std::optional<RowFacts>& row, LabelledSlide& slide) -> std::string {
     if (!row) return "in no row";
     if (rows.has_split && row->split.empty()) return "in no split";
+    const bool is_test = subset_named(row->split) == Subset::kTest;
+    if (!options.fold_column.empty() && row->fold.empty() && !is_test) return "in no fold";
     const std::string problem = read_numbers(options, *row, slide);
-    return problem.empty() ? labels.read(row->label, slide, cohort) : problem;
+    return problem.empty() ? labels.read(*row, slide, cohort) : problem;
   };
   Spellings patients;
   Spellings sites;
+  Spellings folds;
   std::map<std::string, std::vector<std::string>> left_out;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string& id = inputs[i].id;
@@ -67,6 +70,8 @@ Cohort gather_cohort(const LabelOptions& options, const std::vector<InputFile>& 
     slide.patient = patients(slide.patient_known ? patient : id);
     slide.site = sites(row->site.empty() && !barcode.empty() ? site_in_barcode(barcode) : row->site);
     if (!row->split.empty()) slide.subset = parse_subset(row->split, id, options.table);
+    if (subset_named(row->fold) == Subset::kTest) slide.subset = Subset::kTest;
+    if (slide.subset != Subset::kTest) slide.fold = folds(row->fold);
     cohort.slides.push_back(std::move(slide));
   }
   for (const auto& [problem, ids] : left_out) {

@@ -19,12 +19,16 @@ struct LabelledSlide {
   Subset subset = Subset::kTrain;
   bool patient_known = true;              // False if `patient` is only the slide's id.
   std::map<std::string, double> numbers;  // From LabelOptions::number_columns.
+  double value = 0;                       // The number to predict, or the time of the event or of the last follow-up.
+  bool event = false;
+  std::string fold;  // From LabelOptions::fold_column.
 };
 
 struct Cohort {
-  std::vector<std::string> classes;
+  std::vector<std::string> classes;   // For a number or survival, these are only the folds' strata.
   std::vector<LabelledSlide> slides;  // In the order of the inputs.
   std::vector<std::string> notes;     // Lines for the user: what was left out or assumed, and why.
+  std::string value_name;             // The column of the numbers or times.
 };
 
 struct LabelOptions {
@@ -39,18 +43,25 @@ struct LabelOptions {
   std::string sheet;                        // Optional: of `table`.
   std::filesystem::path site_map;           // Optional: the hospital of each site.
   std::vector<std::string> number_columns;  // Optional: further columns. A slide needs a number in each.
+  // Instead of `column`: a number to predict, or a time and whether it ended in the event.
+  std::string value_column, time_column, event_column;
+  std::vector<std::string> event_values;  // Optional: the cells that mean the event. All others then mean censored.
+  std::string fold_column;                // Optional: each slide's fold.
+
+  bool has_classes() const { return value_column.empty() && time_column.empty() && event_column.empty(); }
 };
+
+struct LabelRows;
+struct RowFacts;
 
 // A target's part in reading a cohort.
 class LabelReader {
  public:
   virtual ~LabelReader() = default;
-  // Sets the slide's label from its cell. Returns why the slide must be left out, such as "with a blank label", or
+  // Sets the slide's label from its row. Returns why the slide must be left out, such as "with a blank label", or
   // nothing.
-  virtual std::string read(const std::string& cell, LabelledSlide& slide, Cohort& cohort) = 0;
+  virtual std::string read(const RowFacts& row, LabelledSlide& slide, Cohort& cohort) = 0;
 };
-
-struct LabelRows;
 
 // Gives each input what its row says. Inputs that lack something are left out and listed in the notes.
 Cohort gather_cohort(const LabelOptions& options, const std::vector<InputFile>& inputs, const LabelRows& rows,

@@ -28,6 +28,13 @@ ColumnNames names_for(const std::string& given, ColumnNames usual) {
   return usual;
 }
 
+ColumnNames label_names(const LabelOptions& options) {
+  for (const std::string& given : {options.value_column, options.time_column, options.column}) {
+    if (!given.empty()) return {given};
+  }
+  return {"label", "labels", "class"};
+}
+
 std::set<Subset> subsets_in(const Table& table, size_t column) {
   std::set<Subset> subsets;
   for (const TableRow& row : table.rows) {
@@ -49,7 +56,7 @@ bool looks_like_a_split(const Table& table, size_t column) {
 
 bool is_in_use(const Table& table, const KnownColumns& known, size_t column) {
   return column == table.find(known.slide) || column == table.find(known.patient) ||
-         column == table.find(known.label) || column == table.find(known.site) ||
+         column == table.find(known.label) || column == table.find(known.site) || column == table.find(known.event) || column == table.find(known.fold) ||
          column == find_split_column(table, known);
 }
 
@@ -114,14 +121,16 @@ KnownColumns::KnownColumns(const LabelOptions& options)
     : slide(names_for(options.slide_column, {"slide_id", "slide", "slide_name", "filename", "file", "image_id", "image",
                                              "image_name", "wsi", "wsi_id"})),
       patient(names_for(options.patient_column, usual_patient_names())),
-      label(options.column.empty() ? ColumnNames{"label", "labels", "class"} : ColumnNames{options.column}),
+      label(label_names(options)),
       site(names_for(options.site_column, {"site", "site_id", "hospital", "center", "centre", "institution",
                                            "source_site", "tissue_source_site", "tss"})),
-      split(names_for(options.split_column, {"split"})) {}
+      split(names_for(options.split_column, {"split"})),
+ event(names_for(options.event_column, {})),
+ fold(names_for(options.fold_column, {})) {}
 
 ColumnNames KnownColumns::all() const {
   ColumnNames every;
-  for (const ColumnNames& names : {slide, patient, label, site, split})
+  for (const ColumnNames& names : {slide, patient, label, site, split, event, fold})
     every.insert(every.end(), names.begin(), names.end());
   return every;
 }

@@ -16,7 +16,7 @@ struct KnownColumns {
   explicit KnownColumns(const LabelOptions& options);
   ColumnNames all() const;
 
-  ColumnNames slide, patient, label, site, split;
+  ColumnNames slide, patient, label, site, split, event, fold;
 };
 
 // Whether a cell says "not known", as "NA" does.

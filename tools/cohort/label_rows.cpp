@@ -13,7 +13,7 @@ namespace {
 
 auto comparable(const RowFacts& row) {
   const std::string label = stands_for_blank(row.label) ? "" : row.label;
-  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split), row.numbers);
+  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split), folded(row.event), folded(row.fold), row.numbers);
 }
 
 std::vector<std::string> column_cells(const Table& table, size_t column) {
@@ -36,7 +36,9 @@ class KeyedTable {
         label_(table_.find(known.label)),
         patient_(table_.find(known.patient)),
         site_(table_.find(known.site)),
-        split_(find_split_column(table_, known)) {}
+        split_(find_split_column(table_, known)),
+ event_(table_.find(known.event)),
+ fold_(table_.find(known.fold)) {}
 
   std::optional<RowFacts> find(const std::string& id, RowUse use) {
     const std::vector<size_t> rows = index_.find(id);
@@ -85,7 +87,7 @@ class KeyedTable {
       return text;
     };
     const auto fact = [&](std::optional<size_t> column) { return stands_for_blank(cell(column)) ? "" : cell(column); };
-    RowFacts found{cell(label_), fact(patient_), fact(site_), fact(split_)};
+    RowFacts found{cell(label_), fact(patient_), fact(site_), fact(split_), fact(event_), fact(fold_)};
     for (const size_t column : numbers_) found.numbers.push_back(fact(column));
     return found;
   }
@@ -95,7 +97,7 @@ class KeyedTable {
   IdIndex index_;
   std::vector<std::string> claimants_;
   std::set<std::string> repeated_;
-  std::optional<size_t> label_, patient_, site_, split_;
+  std::optional<size_t> label_, patient_, site_, split_, event_, fold_;
   std::vector<size_t> numbers_;
 };
 
@@ -139,7 +141,7 @@ KeyedTable read_slide_table(const std::filesystem::path& path, const KnownColumn
 // A column that the user named must be in one of the tables.
 void require_named_columns(const LabelOptions& options, const std::vector<const Table*>& tables) {
   for (const std::string& name :
-       {options.slide_column, options.patient_column, options.split_column, options.site_column}) {
+       {options.slide_column, options.patient_column, options.split_column, options.site_column, options.fold_column}) {
     const auto has_it = [&](const Table* table) { return table->find({name}).has_value(); };
     if (!name.empty() && folded(name) != "none" && std::ranges::none_of(tables, has_it)) tables[0]->column({name});
   }
@@ -152,6 +154,7 @@ class JoinedTables {
     Table table = read_table(options.table, known_.all(), options.sheet);
     if (table.header.empty()) name_headerless_columns(table, inputs, notes);
     table.column(known_.label);
+    if (!known_.event.empty()) table.column(known_.event);
     if (!options.slide_table.empty()) slides_.emplace(read_slide_table(options.slide_table, known_));
     require_named_columns(options, {&table, slides_ ? &slides_->table() : &table});
     by_patient_ = slides_ || (!table.find(known_.slide) && table.find(known_.patient));
@@ -200,6 +203,7 @@ class JoinedTables {
     std::optional<RowFacts> facts = slide ? labels_->find(slide->patient, RowUse::kShared) : std::nullopt;
     if (facts && !slide->site.empty()) facts->site = slide->site;
     if (facts && !slide->split.empty()) facts->split = slide->split;
+    if (facts && !slide->fold.empty()) facts->fold = slide->fold;
     return facts;
   }
 

@@ -9,8 +9,9 @@
 namespace milgrad {
 
 // Empty text stands for a blank cell or a missing column. The label is as it was typed, since "-" or "NA" may be one.
+// It is the class, the number or the time.
 struct RowFacts {
-  std::string label, patient, site, split;
+  std::string label, patient, site, split, event, fold;
   std::vector<std::string> numbers;  // The cells of LabelOptions::number_columns.
   const TableRow* row = nullptr;     // While the tables are being joined.
 };

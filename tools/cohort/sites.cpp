@@ -66,6 +66,7 @@ void merge_sites(Cohort& cohort, const std::filesystem::path& site_map) {
 }
 
 bool each_site_has_one_class(const Cohort& cohort) {
+  if (cohort.classes.size() < 2) return false;
   std::map<std::string, int> label_of_site;
   for (const LabelledSlide& slide : cohort.slides) {
     if (slide.subset == Subset::kTest) continue;

@@ -1,6 +1,7 @@
 #include "milgrad/tools/cohort/splits.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -92,8 +93,8 @@ void refuse_divided_sites(const Cohort& cohort) {
 constexpr int kTestPart = -1, kTrainingPart = 0, kValidationPart = 1;
 
 // `part_of` has the part of each slide. Test slides are left out.
-Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
-  Fold fold;
+Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part, std::string name) {
+  Fold fold{.name = std::move(name)};
   std::set<int> training_classes, validation_classes;
   for (size_t i = 0; i < part_of.size(); ++i) {
     if (part_of[i] == kTestPart) continue;
@@ -105,11 +106,57 @@ Fold hold_out(const Cohort& cohort, const std::vector<int>& part_of, int part) {
       training_classes.insert(cohort.slides[i].label);
     }
   }
+  // A fold that the table gives may be one hospital with one class.
+  const bool is_given = !cohort.slides[fold.validation.at(0)].fold.empty();
   for (int c = 0; c < std::ssize(cohort.classes); ++c) {
-    require(training_classes.contains(c), "class '{}' has no training slide", cohort.classes[c]);
-    require(validation_classes.contains(c), "class '{}' has no validation slide", cohort.classes[c]);
+    require(training_classes.contains(c), "class '{}' has no training slide in fold {}", cohort.classes[c], fold.name);
+    require(is_given || validation_classes.contains(c), "class '{}' has no validation slide", cohort.classes[c]);
   }
+  fold.stopping = fold.validation;
   return fold;
+}
+
+// Numbers come in their own order, before other names.
+std::vector<std::string> given_fold_names(const Cohort& cohort) {
+  std::set<std::pair<double, std::string>> sorted;
+  for (const LabelledSlide& slide : cohort.slides) {
+    if (!slide.fold.empty()) sorted.emplace(parse_decimal(slide.fold).value_or(INFINITY), slide.fold);
+  }
+  std::vector<std::string> names;
+  names.reserve(sorted.size());
+  for (const auto& [number, name] : sorted) names.push_back(name);
+  return names;
+}
+
+void refuse_groups_in_two_folds(const Cohort& cohort, KeepTogether unit) {
+  std::vector<std::string> divided;
+  for (const SlideGroup& group : group_slides(cohort, unit)) {
+    const LabelledSlide& first = cohort.slides[group.slides[0]];
+    const auto is_with_first = [&](size_t slide) { return cohort.slides[slide].fold == first.fold; };
+    if (!std::ranges::all_of(group.slides, is_with_first))
+      divided.push_back(unit == KeepTogether::kSites ? first.site : first.patient);
+  }
+  require(divided.empty(), "--fold-column leaks: these {} have slides in more than one fold ({}): {}",
+          unit == KeepTogether::kSites ? "sites" : "patients", divided.size(), listed(divided));
+}
+
+std::vector<Fold> given_folds(const Cohort& cohort, const std::vector<std::string>& names, KeepTogether unit) {
+  constexpr size_t kMostGivenFolds = 100;
+  require(names.size() >= 2 && names.size() <= kMostGivenFolds, "--fold-column must name 2 to {} folds, and it has: {}",
+          kMostGivenFolds, listed(names));
+  if (std::ranges::count(cohort.slides, Subset::kValidation, &LabelledSlide::subset) > 0)
+    fail<UsageError>("--fold-column: the split names validation slides too; give one or the other");
+  refuse_groups_in_two_folds(cohort, unit);
+  std::vector<int> part_of;
+  part_of.reserve(cohort.slides.size());
+  for (const LabelledSlide& slide : cohort.slides) {
+    const auto part = static_cast<int>(std::ranges::find(names, slide.fold) - names.begin());
+    part_of.push_back(slide.subset == Subset::kTest ? kTestPart : part);
+  }
+  std::vector<Fold> folds;
+  folds.reserve(names.size());
+  for (int part = 0; part < std::ssize(names); ++part) folds.push_back(hold_out(cohort, part_of, part, names[part]));
+  return folds;
 }
 
 }  // namespace
@@ -127,6 +174,8 @@ void refuse_leaks(const Cohort& cohort) {
 std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, KeepTogether unit) {
   if (count < 1) fail<UsageError>("the number of folds must be 1 or more");
   refuse_leaks(cohort);
+  if (const std::vector<std::string> names = given_fold_names(cohort); !names.empty())
+    return given_folds(cohort, names, unit);
   std::vector<int> part_of(cohort.slides.size());
   std::ranges::transform(cohort.slides, part_of.begin(), [](const LabelledSlide& slide) {
     if (slide.subset == Subset::kTest) return kTestPart;
@@ -140,7 +189,7 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
   }
   if (std::ranges::count(part_of, kValidationPart) > 0) {
     if (unit == KeepTogether::kSites) refuse_divided_sites(cohort);
-    return {hold_out(cohort, part_of, kValidationPart)};
+    return {hold_out(cohort, part_of, kValidationPart, "1")};
   }
 
   const std::vector<SlideGroup> groups = group_slides(cohort, unit);
@@ -169,8 +218,26 @@ std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed, Kee
     for (const size_t slide : groups[g].slides) part_of[slide] = fold_of[g];
   }
   std::vector<Fold> folds(count);
-  for (int fold = 0; fold < count; ++fold) folds[fold] = hold_out(cohort, part_of, fold);
+  for (int fold = 0; fold < count; ++fold) folds[fold] = hold_out(cohort, part_of, fold, std::to_string(fold + 1));
   return folds;
+}
+
+void nest_folds(std::vector<Fold>& folds, const Cohort& cohort, uint64_t seed) {
+  for (Fold& fold : folds) {
+    Cohort inner = cohort;
+    for (LabelledSlide& slide : inner.slides) {
+      slide.subset = Subset::kTest;
+      slide.fold.clear();
+    }
+    for (const size_t slide : fold.train) inner.slides[slide].subset = Subset::kTrain;
+    try {
+      const Fold split = make_folds(inner, /*count=*/1, seed)[0];
+      fold.train = split.train;
+      fold.stopping = split.validation;
+    } catch (const Error&) {
+      fail("--nested: fold {} has too few training patients of some class to set any aside", fold.name);
+    }
+  }
 }
 
 }  // namespace milgrad

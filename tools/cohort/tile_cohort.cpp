@@ -7,6 +7,7 @@
 #include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/table/ids.h"
+#include "milgrad/tools/cohort/cases.h"
 #include "milgrad/tools/table/text.h"
 
 namespace milgrad {
@@ -112,22 +113,14 @@ std::pair<const TiledSlide&, int> TiledPatient::locate(int tile) const {
 std::vector<TiledPatient> join_patients(Cohort& cohort, std::vector<TiledSlide> slides) {
   std::map<std::string, TiledSlide*> slide_of_id;
   for (TiledSlide& slide : slides) slide_of_id[slide.input.id] = &slide;
-  std::map<std::string, std::set<std::pair<int, Subset>>> kinds_of_patient;
-  for (const LabelledSlide& row : cohort.slides) kinds_of_patient[row.patient].emplace(row.label, row.subset);
-
   std::vector<TiledPatient> patients;
   std::vector<LabelledSlide> rows;
-  std::map<std::string, size_t> row_of_patient;
-  for (const LabelledSlide& row : cohort.slides) {
-    const bool joinable = kinds_of_patient[row.patient].size() == 1;
-    const size_t place = joinable ? row_of_patient.try_emplace(row.patient, rows.size()).first->second : rows.size();
-    if (place == rows.size()) {
-      rows.push_back(row);
-      patients.emplace_back();
-    } else {
-      rows[place].input.id = row.patient;
-    }
-    patients[place].slides.push_back(std::move(*slide_of_id.at(row.input.id)));
+  for (const Case& joined : group_cases(cohort)) {
+    LabelledSlide& row = rows.emplace_back(cohort.slides[joined.slides[0]]);
+    if (joined.slides.size() > 1) row.input.id = row.patient;
+    TiledPatient& patient = patients.emplace_back();
+    for (const size_t slide : joined.slides)
+      patient.slides.push_back(std::move(*slide_of_id.at(cohort.slides[slide].input.id)));
   }
   cohort.slides = std::move(rows);
   return patients;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "milgrad/models/heads/network.h"
+#include "milgrad/models/familiarity.h"
 #include "milgrad/tools/inference/predictor.h"
 
 namespace milgrad {
@@ -18,15 +19,16 @@ class FeaturePredictor : public Predictor {
   // A float32 bag [tiles, width] that `fill` writes.
   Tensor make_bag(int64_t tiles, const std::function<void(std::span<float>)>& fill) const;
   Scores score(const Tensor& bag, int member) const;
-  SlideScores score(const Tensor& bag) const;  // By the ensemble.
+  SlideScores score(const Tensor& bag) const;  // By the ensemble, and with how unfamiliar the bag is.
   SlideScores on_slide(Scores scores, TileLayout layout) const;
 
  private:
   // Returns what could not be checked.
   std::string check(const FeatureHeader& header, const std::string& source) const;
   SlideEncoder& slide_encoder();
-  SlideScores score_file(const InputFile& input);
-  void predict_slides(const std::vector<InputFile>& slides, const PredictionSink& sink);
+  class PatientJoiner;
+  void predict_file(const InputFile& input, PatientJoiner& results);
+  void predict_slides(const std::vector<InputFile>& slides, PatientJoiner& results);
 
   ModelInfo info_;
   PredictorOptions options_;
@@ -36,6 +38,8 @@ class FeaturePredictor : public Predictor {
   const Target& target_;
   HeadConfig head_;
   std::vector<Network> members_;
+  std::vector<OutputScale> output_scales_;  // One a member.
+  std::optional<Familiarity> familiarity_;
   std::optional<SlideEncoder> encoder_;  // Made when it is first needed.
   bool noted_no_coordinates_ = false;
 };

@@ -1,5 +1,6 @@
 #include "milgrad/tools/inference/model_file.h"
 
+#include <array>
 #include <cmath>
 
 #include "milgrad/engine/profiler.h"
@@ -13,15 +14,19 @@ namespace milgrad {
 namespace {
 
 constexpr const char* kModelFormatKey = "milgrad_model";
-constexpr int kModelFormatVersion = 1;
+// A model that an older milgrad would misread, by overlooking its calibration or its target, has the second.
+constexpr int kPlainModelFormat = 1;
+constexpr int kModelFormat = 2;
+
+constexpr const char* kScaleTensor = "target.scale";
 
 constexpr std::string_view kHeadOptionPrefix = "head.option.";
 
 std::string probe_key(size_t output) { return fmt::format("head.probe.{}", output); }
 
-// Its name and outputs are in the ModelInfo.
+// Its name is in the ModelInfo.
 Settings head_metadata(const HeadConfig& head) {
-  Settings metadata = {{"head.inputs", std::to_string(head.inputs)}, {"head.dropout", fmt::format("{}", head.dropout)}};
+  Settings metadata = {{"head.inputs", std::to_string(head.inputs)}, {"head.outputs", std::to_string(head.outputs)}, {"head.dropout", fmt::format("{}", head.dropout)}};
   for (const auto& [name, value] : head.options)
     metadata[std::string(kHeadOptionPrefix) + name] = fmt::format("{}", value);
   return metadata;
@@ -40,6 +45,7 @@ HeadConfig stored_head(const Model& model) {
                   .inputs = std::llround(number("head.inputs")),
                   .outputs = std::ssize(model.info.classes),
                   .dropout = number("head.dropout")};
+  if (stored.metadata.contains("head.outputs")) head.outputs = std::llround(number("head.outputs"));
   for (const auto& [key, text] : stored.metadata) {
     if (key.starts_with(kHeadOptionPrefix)) head.options[key.substr(kHeadOptionPrefix.size())] = number(key);
   }
@@ -55,7 +61,8 @@ bool ModelInfo::overstates_tile_head() const {
 
 Settings ModelInfo::to_metadata() const {
   Settings metadata = identity.to_metadata();
-  metadata.insert({{kModelFormatKey, std::to_string(kModelFormatVersion)},
+  const bool is_plain = has_classes() && calibration.changes_nothing();
+  metadata.insert({{kModelFormatKey, std::to_string(is_plain ? kPlainModelFormat : kModelFormat)},
                    {"architecture", architecture},
                    {"recipe", recipe},
                    {"threshold", fmt::format("{}", threshold)},
@@ -64,15 +71,19 @@ Settings ModelInfo::to_metadata() const {
                    {"tiling.level", tiling.level ? std::to_string(*tiling.level) : ""},
                    {"tile_head", tile_head ? "1" : "0"}});
   for (size_t c = 0; c < classes.size(); ++c) metadata[fmt::format("class.{}", c)] = classes[c];
-  if (target != ClassTarget::kName) metadata["target"] = target;
+  if (!has_classes()) metadata.insert({{"target", target}, {"spread", fmt::format("{}", spread)}});
+  if (!calibration.changes_nothing()) {
+    metadata["calibration.slope"] = fmt::format("{}", calibration.slope);
+    metadata["calibration.shift"] = fmt::format("{}", calibration.shift);
+  }
   for (const auto& [name, value] : extra) metadata["extra." + name] = value;
   return metadata;
 }
 
 ModelInfo ModelInfo::from_metadata(const Settings& metadata, const std::string& source) {
   const auto number = [&](const char* name) { return number_setting(metadata, name, -1, source); };
-  require(number(kModelFormatKey) == kModelFormatVersion, "{}: has model format '{}', and this milgrad reads {}",
-          source, setting(metadata, kModelFormatKey), kModelFormatVersion);
+  const double format = number(kModelFormatKey);
+  require(format == kPlainModelFormat || format == kModelFormat, "{}: has model format '{}', and this milgrad reads {} and {}", source, setting(metadata, kModelFormatKey), kPlainModelFormat, kModelFormat);
   ModelInfo info{.architecture = setting(metadata, "architecture"),
                  .recipe = setting(metadata, "recipe"),
                  .threshold = number("threshold"),
@@ -80,6 +91,10 @@ ModelInfo ModelInfo::from_metadata(const Settings& metadata, const std::string& 
                  .encoder_weights = setting(metadata, "encoder_weights"),
                  .tile_head = number("tile_head") == 1};
   if (metadata.contains("target")) info.target = metadata.at("target");
+  info.spread = number_setting(metadata, "spread", 1, source);
+  info.calibration = {.slope = number_setting(metadata, "calibration.slope", 1, source),
+                      .shift = number_setting(metadata, "calibration.shift", 0, source)};
+  require(info.spread > 0 && info.calibration.slope > 0, "{}: its spread or its calibration is damaged", source);
   if (number("tiling.mpp") > 0) info.tiling.mpp = number("tiling.mpp");
   if (number("tiling.level") >= 0) info.tiling.level = static_cast<int>(std::min(number("tiling.level"), 1e3));
   if (info.identity.tile_size > 0) info.tiling.size = info.identity.tile_size;
@@ -88,8 +103,14 @@ ModelInfo ModelInfo::from_metadata(const Settings& metadata, const std::string& 
   for (const auto& [name, value] : metadata) {
     if (name.starts_with("extra.")) info.extra[name.substr(6)] = value;
   }
-  require(info.classes.size() >= 2 && info.threshold >= 0, "{}: its classes or its threshold are missing", source);
+  const bool names_outputs = info.has_classes() ? info.classes.size() >= 2 : info.classes.size() == 1;
+  require(names_outputs && info.threshold >= 0, "{}: its classes or its threshold are missing", source);
   return info;
+}
+
+bool Model::has_feature_summary() const {
+  const auto first = weights.tensors.lower_bound(kFeatureSummaryPrefix);
+  return first != weights.tensors.end() && first->first.starts_with(kFeatureSummaryPrefix);
 }
 
 int Model::members() const {
@@ -102,6 +123,16 @@ int Model::members() const {
 void Model::add_member(const StateDict& network) {
   const std::string prefix = member_prefix(members());
   for (const auto& [name, tensor] : network.tensors) weights.tensors[prefix + name] = tensor;
+}
+
+void store_scale(const OutputScale& scale, StateDict& network) {
+  const std::array values{scale.typical_output, scale.typical, scale.factor};
+  network.tensors[kScaleTensor] = StoredTensor::from_floats({std::ssize(values)}, {values.begin(), values.end()});
+}
+
+OutputScale stored_scale(const StateDict& weights, const std::string& prefix) {
+  const std::vector<float> values = weights.floats(prefix + kScaleTensor, {3});
+  return {.typical_output = values[0], .typical = values[1], .factor = values[2]};
 }
 
 void save_model(const Destination& destination, const Model& model) {
@@ -118,6 +149,8 @@ Model load_model(const std::filesystem::path& path) {
   const std::filesystem::path file = is_directory(path) ? path / "model.safetensors" : path;
   const StateDict stored = read_weights(file);
   if (!stored.metadata.contains(kModelFormatKey)) {
+    require(!stored.tensors.contains(kScaleTensor),
+            "{}: is one fold of a run that predicts no classes; give the run's model.safetensors", stored.source);
     Model head = from_clam_checkpoint(stored);
     const bool is_a_fold = stored.metadata.contains("history");
     if (is_a_fold)

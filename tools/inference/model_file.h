@@ -5,6 +5,7 @@
 #include "milgrad/tools/features/cutting.h"
 #include "milgrad/tools/inference/trained_on.h"
 #include "milgrad/weights/files/whole_file.h"
+#include "milgrad/models/targets/calibration.h"
 #include "milgrad/weights/state_dict.h"
 
 namespace milgrad {
@@ -15,7 +16,8 @@ constexpr const char* kPixelArchitecture = "tile-net";  // See TileModel.
 struct ModelInfo {
   std::string architecture;  // A registered head's name, or kPixelArchitecture.
   std::string recipe;
-  std::vector<std::string> classes;  // The outputs' names. Of two classes, the positive one is second.
+  // The predictions' names. Of two classes, the positive one is second. A number has its column's, and survival "risk".
+  std::vector<std::string> classes;
   double threshold = 0.5;
   FeatureIdentity identity;
   std::string encoder_weights;  // The hub name or the file. The identity has their hash.
@@ -24,7 +26,9 @@ struct ModelInfo {
   Settings extra;          // What only this architecture needs.
   std::string target = ClassTarget::kName;
   double spread = 1;  // For a single prediction: the training patients' standard deviation, in its unit.
+  Calibration calibration;  // For each member's probabilities.
 
+  bool has_classes() const { return target == ClassTarget::kName; }
   bool reads_pixels() const { return architecture == kPixelArchitecture; }
   // milgrad 0.1.0 also set tile_head for recipes that learn no tile's class, and wrote their tile probabilities.
   bool overstates_tile_head() const;
@@ -42,9 +46,15 @@ struct Model {
   std::vector<double> probe;  // Of a user's recipe: the first member's Network::probe().
 
   static std::string member_prefix(int member) { return "member" + std::to_string(member) + "."; }
+  static constexpr const char* kFeatureSummaryPrefix = "familiar.";  // Of the tensors for a Familiarity.
+  bool has_feature_summary() const;
   int members() const;
   void add_member(const StateDict& network);
 };
+
+// A network that gives a single prediction holds its scale among its tensors.
+void store_scale(const OutputScale& scale, StateDict& network);
+OutputScale stored_scale(const StateDict& weights, const std::string& prefix);
 
 void save_model(const Destination& destination, const Model& model);
 // Also takes a run's folder, and a CLAM checkpoint, whose classes are then named class_0, class_1...

@@ -13,15 +13,18 @@ struct PredictorOptions {
   EncoderOptions encoder;
   CuttingOptions cutting;
   ComputeOptions compute;
-  LabelOptions patients;  // Its slide_table, if any, says which slides a model that reads pixels scores together.
+  LabelOptions patients;  // Its slide_table, if any, says which slides are one patient's.
 };
 
 // Every input ends in `scored` returning or in `failed`, on the calling thread.
 struct PredictionSink {
   std::function<void(const std::string& slide_id, const SlideScores& scores)> scored;
   std::function<void(const std::string& slide_id, const std::string& reason)> failed;
-  // May be asked before a slide is encoded. True if its result is known already: it then ends in neither.
-  std::function<bool(const InputFile& slide)> recall = [](const InputFile&) { return false; };
+  // Follows once all of a patient's slides are scored, with what the model says of them together.
+  std::function<void(const std::string& case_id, const Scores& scores)> patient_scored = [](const std::string&, const Scores&) {};
+  // May be asked before a patient's slides are encoded. True if all their results are known already: they then end in
+  // none of the above.
+  std::function<bool(const std::string& case_id, const std::vector<InputFile>& slides)> recall = [](const std::string&, const std::vector<InputFile>&) { return false; };
   SharedFolder* folder = nullptr;  // If set, the inputs of other shards are left out.
 };
 

@@ -14,9 +14,10 @@ struct SlideScores : Scores {
   bool learnt_from_outlines = false;
   std::string unchecked;  // What could not be checked about the input, as a sentence. Empty if there is nothing.
 
+  std::string patient_id;  // Empty if unknown.
+
   // Only from a model that reads pixels.
   std::vector<std::string> tile_files;
-  std::string patient_id;                     // Empty if unknown.
   const SlideScores* patient = nullptr;       // The scores of all of the patient's tiles.
   std::function<Image(int tile)> tile_image;  // A tile's pixels, for one thread at a time.
 };

@@ -4,12 +4,11 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/end_to_end/tile_scoring.h"
-#include "milgrad/tools/cohort/label_rows.h"
+#include "milgrad/tools/inference/patient_groups.h"
 #include "milgrad/tools/cohort/tile_cohort.h"
 #include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/slide/folder_walk.h"
 #include "milgrad/tools/slide/macenko.h"
-#include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {
@@ -20,16 +19,8 @@ bool is_tile_folder(const std::filesystem::path& path) {
   return is_directory(path) && std::ranges::none_of(files_under(path), has_slide_extension);
 }
 
-// A patient's slides are scored together, and so stay in one shard.
-void keep_own_patients(SharedFolder& folder, std::map<std::string, std::vector<TiledSlide>>& by_patient) {
-  std::map<std::string, uintmax_t> sizes;
-  for (const auto& [name, slides] : by_patient) {
-    for (const TiledSlide& slide : slides) {
-      sizes[name] +=
-          slide.files.empty() ? stored_size(slide.input.path) : slide.files.size() * stored_size(slide.files[0].path);
-    }
-  }
-  std::erase_if(by_patient, [own = folder.take(sizes)](const auto& patient) { return !own.contains(patient.first); });
+uintmax_t tiled_size(const TiledSlide& slide) {
+  return slide.files.empty() ? stored_size(slide.input.path) : slide.files.size() * stored_size(slide.files[0].path);
 }
 
 class TilePredictor : public Predictor {
@@ -58,18 +49,19 @@ class TilePredictor : public Predictor {
   void predict(const std::vector<std::filesystem::path>& files_or_folders, const PredictionSink& sink) override {
     std::map<std::string, std::vector<TiledSlide>> by_patient;
     std::map<std::string, TiledSlide> by_id = list_slides(files_or_folders);
-    find_patients(by_id);
-    for (auto& [id, slide] : by_id) {
-      by_patient[patients_[id].empty() ? id : patients_[id]].push_back(std::move(slide));
-    }
-    if (sink.folder != nullptr) keep_own_patients(*sink.folder, by_patient);
+    std::vector<std::string> ids;
+    ids.reserve(by_id.size());
+    for (const auto& [id, slide] : by_id) ids.push_back(id);
+    const PatientGroups patients(options_.patients, ids);
+    for (auto& [id, slide] : by_id) by_patient[patients.case_id(id)].push_back(std::move(slide));
+    if (sink.folder != nullptr) keep_own_patients(*sink.folder, by_patient, tiled_size);
     int64_t done = 0;
     for (auto& [name, slides] : by_patient) {
       const auto report = [&](int64_t tiles_done, int64_t tiles) {
         monitor_.progress({"predict", (done + tiles_done / (tiles + 1.0)) / by_patient.size(), done, "patients"});
       };
       report(0, 1);
-      predict_patient(std::move(slides), sink, report);
+      predict_patient(std::move(slides), patients, sink, report);
       ++done;
     }
     monitor_.progress({"predict", 1, done, "patients"});
@@ -121,20 +113,6 @@ class TilePredictor : public Predictor {
     return slides;
   }
 
-  void find_patients(const std::map<std::string, TiledSlide>& slides) {
-    std::vector<std::string> ids;
-    ids.reserve(slides.size());
-    for (const auto& [id, slide] : slides) ids.push_back(id);
-    const std::filesystem::path& table = options_.patients.slide_table;
-    if (!table.empty()) patients_ = read_patients(options_.patients, ids);
-    std::vector<std::string> unlisted;
-    for (const std::string& id : ids) {
-      if (patients_.try_emplace(id, tcga_patient(id)).first->second.empty()) unlisted.push_back(id);
-    }
-    require(table.empty() || unlisted.empty(), "{}: gives no patient for these slides ({}): {}", table.string(),
-            unlisted.size(), listed(unlisted));
-  }
-
   // Throws if the slide can't be used.
   void cut(TiledSlide& slide) const {
     if (!slide.files.empty()) return scales_.consult_slide(slide.input.id, slide.layout);
@@ -146,7 +124,7 @@ class TilePredictor : public Predictor {
   }
 
   // A patient fails as a whole, since the other slides alone would give another probability.
-  void predict_patient(std::vector<TiledSlide> slides, const PredictionSink& sink, const TileProgress& progress) const {
+  void predict_patient(std::vector<TiledSlide> slides, const PatientGroups& groups, const PredictionSink& sink, const TileProgress& progress) const {
     std::vector<TiledPatient> patient{{std::move(slides)}};
     size_t reported = 0;
     try {
@@ -154,6 +132,8 @@ class TilePredictor : public Predictor {
       const TileSource source =
           tile_source(patient, {.size = model_.tile_size, .macenko = model_.macenko}, compute_.device());
       SlideScores whole = score(source, patient[0].size(), progress);
+      const std::string& first_id = patient[0].slides[0].input.id;
+      whole.patient_id = groups.patient(first_id);
       whole.tile_image = [&, load = source.make_loader()](int tile) {
         Image image(model_.tile_size, model_.tile_size);
         load({0, tile}, image.pixels.data());
@@ -164,6 +144,7 @@ class TilePredictor : public Predictor {
         first += slide.size();
         ++reported;
       }
+      sink.patient_scored(groups.case_id(first_id), whole);
     } catch (const std::runtime_error& error) {
       for (const TiledSlide& slide : std::span(patient[0].slides).subspan(reported))
         sink.failed(slide.input.id, error.what());
@@ -172,7 +153,7 @@ class TilePredictor : public Predictor {
 
   SlideScores share_of(const SlideScores& whole, const TiledSlide& slide, int64_t first) const {
     SlideScores scores{{.predictions = whole.predictions, .tiles = slide.size()}, slide.layout};
-    scores.patient_id = patients_.at(slide.input.id);
+    scores.patient_id = whole.patient_id;
     scores.patient = &whole;
     if (mpp_ == 0 || !slide.files.empty()) scores.unchecked = kScaleUnchecked;
     for (const auto field : {&SlideScores::attention, &SlideScores::tile_probability}) {
@@ -193,7 +174,6 @@ class TilePredictor : public Predictor {
   Compute compute_;
   TileNet net_;
   std::optional<SlideCutter> cutter_;
-  std::map<std::string, std::string> patients_;  // By slide. Empty text if unknown.
 };
 
 }  // namespace

@@ -1,1 +1,1 @@
-milgrad_library(metrics PUBLIC milgrad_inference PRIVATE nlohmann_json::nlohmann_json)
+milgrad_library(metrics PUBLIC milgrad_inference PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,6 +10,10 @@
 // What a plot shows. tools/report/ draws it.
 namespace milgrad {
 
+struct VerticalRange {
+  double x, low, high;
+};
+
 struct Series {
   static constexpr int kBlack = -1;
 
@@ -17,13 +22,23 @@ struct Series {
   bool bold = false;
   std::vector<Vertex> line;
   std::vector<Vertex> dots;
+  bool dashed = false;
+  std::vector<Vertex> cloud;             // Many small, faint dots.
+  std::vector<Vertex> ticks;             // Short strokes across the line, such as at censored patients.
+  std::vector<VerticalRange> bars;       // Each is a stroke,
+  std::vector<VerticalRange> band;       // and these together are a shaded area.
+  std::function<int(double x)> at_risk;  // Optional: a row of counts under the axis.
 };
 
 struct Plot {
   std::string title, x_label, y_label;
-  bool diagonal = false;
+  bool diagonal = false;  // Where y = x. Both axes then have one scale.
   std::vector<Series> series;
+  std::vector<Vertex> shows = {{0, 0}};  // The axes reach these points too.
+  std::string remark;                    // A line under the legend.
 };
+
+inline const std::vector<Vertex> kUnitSquare = {{0, 0}, {1, 1}};
 
 struct Confusion {
   std::string title;
@@ -32,5 +47,10 @@ struct Confusion {
 };
 
 using Chart = std::variant<Plot, Confusion>;
+
+struct NamedChart {
+  std::string name;  // For its file.
+  Chart chart;
+};
 
 }  // namespace milgrad

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <set>
 
-#include "milgrad/engine/random.h"
 #include "milgrad/models/ranking.h"
+#include "milgrad/tools/metrics/reliability.h"
 
 namespace milgrad {
 namespace {
@@ -33,8 +33,7 @@ std::vector<int> predicted_classes(const ScoredSlides& slides, double threshold)
   check_scored(slides);
   std::vector<int> predicted(slides.labels.size());
   for (size_t i = 0; i < predicted.size(); ++i) {
-    predicted[i] =
-        predicted_class(std::span(slides.probabilities).subspan(i * slides.classes, slides.classes), threshold);
+    predicted[i] = predicted_class(slides.row(i), slides.thresholds.empty() ? threshold : slides.thresholds.at(i));
   }
   return predicted;
 }
@@ -79,8 +78,10 @@ class Proportion {
 
 // One class against the rest.
 struct ClassProportions {
-  Proportion sensitivity, specificity;
+  Proportion sensitivity, specificity, precision;
   Proportion overlap;  // The hits among the slides that are in the class or are called so.
+
+  double independent_pairs() const { return std::min(sensitivity.independent_slides(), specificity.independent_slides()); }
 
   // F1 is 2J / (1 + J) of that overlap J, and rises with it.
   Estimate f1() const {
@@ -98,65 +99,36 @@ ClassProportions count_class(int c, const std::vector<int>& labels, const std::v
     const bool called = predicted[i] == c;
     if (actual) counts.sensitivity.add(patients[i], called);
     if (!actual) counts.specificity.add(patients[i], !called);
+    if (called) counts.precision.add(patients[i], actual);
     if (actual || called) counts.overlap.add(patients[i], actual && called);
   }
   return counts;
 }
 
-// Numbers the patients in the order of their names, so that the order of the slides doesn't change an interval.
-std::vector<int> number_patients(const ScoredSlides& slides) {
-  std::vector<int> numbers(slides.labels.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  std::map<std::string_view, int> by_name;
-  for (const std::string& patient : slides.patients) by_name.try_emplace(patient);
-  int next = 0;
-  for (auto& [name, number] : by_name) {
-    number = next;
-    ++next;
-  }
-  for (size_t i = 0; i < slides.patients.size(); ++i) numbers[i] = by_name[slides.patients[i]];
-  return numbers;
-}
-
-double sorted_quantile(const std::vector<double>& sorted, double share) {
-  if (sorted.empty()) return NAN;
-  const double place = share * static_cast<double>(sorted.size() - 1);
-  return std::lerp(sorted[size_t(place)], sorted[size_t(std::ceil(place))], place - std::floor(place));
-}
-
-struct Resampling {
-  std::vector<int> patients;  // Each slide's.
-  uint64_t seed;
-  int resamples;
-};
-
-// `measure` takes how many times each slide counts.
-Estimate resample_patients(const Resampling& how, const std::function<double(std::span<const int>)>& measure) {
-  std::vector<int> weights(how.patients.size(), 1);
-  const double whole = measure(weights);
-  std::vector<double> samples;
-  std::vector<int> draws(weights.empty() ? 0 : std::ranges::max(how.patients) + 1);
-  Random random(how.seed);
-  for (int resample = 0; resample < how.resamples; ++resample) {
-    std::ranges::fill(draws, 0);
-    for (size_t i = 0; i < draws.size(); ++i) {
-      const auto patient = random.below(std::ssize(draws));
-      ++draws[patient];
-    }
-    for (size_t i = 0; i < weights.size(); ++i) weights[i] = draws[how.patients[i]];
-    const double value = measure(weights);
-    if (!std::isnan(value)) samples.push_back(value);
-  }
-  std::ranges::sort(samples);
-  constexpr double kLowQuantile = 0.025, kHighQuantile = 0.975;  // A 95 % interval.
-  return {whole, sorted_quantile(samples, kLowQuantile), sorted_quantile(samples, kHighQuantile)};
-}
-
 // If the classes are perfectly apart, every resample gives the same figure. Then all that has been seen is `pairs`
 // independent pairs of a positive and a negative slide in the right order, and that is a proportion.
-Estimate unless_a_point(const Estimate& resampled, double pairs) {
+void widen_areas_that_are_points(Estimates& figures, double pairs) {
   constexpr double kRounding = 1e-9;
-  return resampled.high - resampled.low < kRounding ? wilson_interval(resampled.value, pairs) : resampled;
+  for (const char* key : {"auc", "auprc"}) {
+    Estimate& area = figures.at(key);
+    if (area.high - area.low < kRounding) area = wilson_interval(area.value, pairs);
+  }
+}
+
+// The means over `classes`, each against the rest.
+Measure area_measure(const ScoredSlides& slides, const std::vector<int>& classes) {
+  std::vector<Ranking> rankings;
+  rankings.reserve(classes.size());
+  for (const int c : classes) rankings.push_back(rank_class(slides, c));
+  return {{"auc", "auprc"}, [rankings](std::span<const int> weights) {
+            double auc = 0, auprc = 0;
+            for (const Ranking& ranking : rankings) {
+              auc += ranking.auc(weights);
+              auprc += ranking.average_precision(weights);
+            }
+            const auto count = static_cast<double>(rankings.size());
+            return std::vector{auc / count, auprc / count};
+          }};
 }
 
 std::vector<Ranking::Step> threshold_steps(const ScoredSlides& slides, int positive) {
@@ -165,15 +137,29 @@ std::vector<Ranking::Step> threshold_steps(const ScoredSlides& slides, int posit
   return steps;
 }
 
-}  // namespace
-
-std::pair<double, double> mean_and_deviation(std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
-  double mean = 0, squares = 0;
-  for (const double value : values) mean += value / count;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  return {mean, std::sqrt(squares / (count - 1))};
+// Midway between a step's probability and the next lower one. Step 0 calls no slide positive, and the last calls all.
+double threshold_after(const std::vector<Ranking::Step>& steps, size_t step) {
+  if (step == 0) return std::nextafter(std::midpoint(steps[1].threshold, 1.0), 2.0);
+  return std::midpoint(steps[step].threshold, step + 1 < steps.size() ? steps[step + 1].threshold : 0);
 }
+
+double threshold_for_goal(const std::vector<Ranking::Step>& steps, const ThresholdGoal& goal) {
+  const Ranking::Step& total = steps.back();
+  if (goal.sensitivity) {
+    const auto reaches = [&](const Ranking::Step& step) { return step.positives / total.positives >= *goal.sensitivity; };
+    size_t step = std::ranges::find_if(steps, reaches) - steps.begin();
+    while (step + 1 < steps.size() && steps[step + 1].negatives == steps[step].negatives) ++step;  // These cost nothing.
+    return threshold_after(steps, step);
+  }
+  const auto misses = [&](const Ranking::Step& step) {
+    return (total.negatives - step.negatives) / total.negatives < goal.specificity.value_or(0);
+  };
+  size_t step = std::ranges::find_if(steps, misses) - steps.begin() - 1;
+  while (step > 0 && steps[step - 1].positives == steps[step].positives) --step;  // These find nothing.
+  return threshold_after(steps, step);
+}
+
+}  // namespace
 
 int predicted_class(std::span<const double> probabilities, double threshold) {
   if (probabilities.size() == 2) return probabilities[1] >= threshold ? 1 : 0;
@@ -181,58 +167,73 @@ int predicted_class(std::span<const double> probabilities, double threshold) {
 }
 
 Estimate wilson_interval(double share, double trials) {
-  constexpr double kZ = 1.959963984540054;  // The normal distribution's 97.5th percentile.
-  const double pull = kZ * kZ / trials;
+  const double pull = kNormal975 * kNormal975 / trials;
   const double centre = (share + pull / 2) / (1 + pull);
   const double margin = std::sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
   return {share, share == 0 ? 0 : centre - margin, share == 1 ? 1 : centre + margin};
 }
 
-std::map<std::string, Estimate> classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed,
-                                                       int resamples) {
-  const std::vector<int> predicted = predicted_classes(slides, threshold);
-  const Resampling how{number_patients(slides), seed, resamples};
+Measure probability_measure(const ScoredSlides& slides) {
+  const Measure areas = area_measure(slides, scored_classes(slides));
+  const auto values = [areas, reliability = Reliability(slides)](std::span<const int> weights) {
+    std::vector<double> all = areas.values(weights);
+    all.push_back(reliability.brier(weights));
+    all.push_back(reliability.calibration_error(weights));
+    return all;
+  };
+  return {{"auc", "auprc", "brier", "calibration_error"}, values};
+}
 
-  std::vector<Ranking> rankings;
+Estimates classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed, int resamples) {
+  const std::vector<int> predicted = predicted_classes(slides, threshold);
+  const Resampling how{number_patients(slides.patients, predicted.size()), seed, resamples};
+
   std::vector<Estimate> sensitivities, specificities, f1s;
   double pairs = INFINITY;
   for (const int c : scored_classes(slides)) {
-    rankings.push_back(rank_class(slides, c));
     const ClassProportions counts = count_class(c, slides.labels, predicted, how.patients);
     sensitivities.push_back(counts.sensitivity.estimate());
     specificities.push_back(counts.specificity.estimate());
     f1s.push_back(counts.f1());
-    pairs = std::min({pairs, counts.sensitivity.independent_slides(), counts.specificity.independent_slides()});
+    pairs = std::min(pairs, counts.independent_pairs());
   }
   Proportion accuracy;
   for (size_t i = 0; i < predicted.size(); ++i) accuracy.add(how.patients[i], predicted[i] == slides.labels[i]);
 
-  const auto mean_area = [&](double (Ranking::*area)(std::span<const int>) const) {
-    const auto measure = [&](std::span<const int> weights) {
-      double sum = 0;
-      for (const Ranking& ranking : rankings) sum += (ranking.*area)(weights);
-      return sum / static_cast<double>(rankings.size());
-    };
-    return unless_a_point(resample_patients(how, measure), pairs);
-  };
-  return {{"auc", mean_area(&Ranking::auc)},
-          {"auprc", mean_area(&Ranking::average_precision)},
-          {"f1", mean_estimate(f1s)},
-          {"sensitivity", mean_estimate(sensitivities)},
-          {"specificity", mean_estimate(specificities)},
-          {"accuracy", accuracy.estimate()}};
+  Estimates figures = resample_patients(probability_measure(slides), how);
+  widen_areas_that_are_points(figures, pairs);
+  figures.insert({{"f1", mean_estimate(f1s)},
+                  {"sensitivity", mean_estimate(sensitivities)},
+                  {"specificity", mean_estimate(specificities)},
+                  {"accuracy", accuracy.estimate()}});
+  return figures;
 }
 
-double choose_threshold(const ScoredSlides& validation) {
+Estimates class_metrics(const ScoredSlides& slides, int positive, double threshold) {
+  const std::vector<int> predicted = predicted_classes(slides, threshold);
+  const Resampling how{number_patients(slides.patients, predicted.size())};
+  const ClassProportions counts = count_class(positive, slides.labels, predicted, how.patients);
+  Estimates figures = resample_patients(area_measure(slides, {positive}), how);
+  widen_areas_that_are_points(figures, counts.independent_pairs());
+  figures.insert({{"f1", counts.f1()},
+                  {"sensitivity", counts.sensitivity.estimate()},
+                  {"specificity", counts.specificity.estimate()},
+                  {"precision", counts.precision.estimate()}});
+  return figures;
+}
+
+double choose_threshold(const ScoredSlides& validation, const ThresholdGoal& goal) {
   constexpr double kEvenOdds = 0.5;
   if (validation.classes != 2) return kEvenOdds;
   const std::vector<Ranking::Step> steps = threshold_steps(validation, 1);
+  if (steps.back().positives == 0 || steps.back().negatives == 0) return kEvenOdds;
+  if (goal.sensitivity || goal.specificity) return threshold_for_goal(steps, goal);
   double threshold = kEvenOdds;
   double best = 0;
   for (size_t i = 1; i + 1 < steps.size(); ++i) {
     // Youden's J times both classes' sizes: whole numbers, so that equal values tie exactly.
     const double gain = steps[i].positives * steps.back().negatives - steps[i].negatives * steps.back().positives;
-    const double between = std::midpoint(steps[i].threshold, steps[i + 1].threshold);
+    const double between = threshold_after(steps, i);
     const bool further_from_even = std::abs(between - kEvenOdds) > std::abs(threshold - kEvenOdds);
     if (gain < best || gain == 0 || (gain == best && further_from_even)) continue;
     best = gain;

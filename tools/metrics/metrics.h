@@ -2,9 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "milgrad/models/statistics.h"
+#include "milgrad/tools/metrics/resampling.h"
 
 namespace milgrad {
 
@@ -14,19 +18,14 @@ struct ScoredSlides {
   std::vector<double> probabilities;  // [slides, classes]
   std::vector<int> labels;
   std::vector<std::string> patients;  // One a slide; leave it empty if every slide has its own.
-};
+  std::vector<double> thresholds;     // Optional: each slide's own, instead of the one that a function is given.
 
-// A figure and its 95 % interval. NaN where it is undefined, as AUC is with one class.
-struct Estimate {
-  double value, low, high;
+  std::span<const double> row(size_t slide) const { return std::span(probabilities).subspan(slide * classes, classes); }
 };
 
 struct CurvePoint {
   double x, y, threshold;
 };
-
-// The deviation is the sample's, and NaN for a single value.
-std::pair<double, double> mean_and_deviation(std::span<const double> values);
 
 // Of two classes, the positive one if its probability reaches `threshold`; of more, the most probable.
 int predicted_class(std::span<const double> probabilities, double threshold);
@@ -34,15 +33,23 @@ int predicted_class(std::span<const double> probabilities, double threshold);
 // Wilson's score interval for a share of so many independent trials.
 Estimate wilson_interval(double share, double trials);
 
-// "auc" and "auprc", with intervals from resampling patients, and "f1", "sensitivity", "specificity" and "accuracy",
-// with score intervals. With more than two classes, all but accuracy are means over the classes present, each against
-// the rest.
-std::map<std::string, Estimate> classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed = 0,
-                                                       int resamples = 2000);
+// "auc", "auprc", "brier" and "calibration_error", which need no threshold.
+Measure probability_measure(const ScoredSlides& slides);
 
-// The threshold with the highest sensitivity + specificity. Give it validation data only. 0.5 unless there are two
-// classes and both are present.
-double choose_threshold(const ScoredSlides& validation);
+// Those, with intervals from resampling patients, and "f1", "sensitivity", "specificity" and "accuracy", with score
+// intervals. With more than two classes, the areas, F1, sensitivity and specificity are means over the classes present,
+// each against the rest.
+Estimates classification_metrics(const ScoredSlides& slides, double threshold, uint64_t seed = 0, int resamples = 2000);
+// "auc", "auprc", "f1", "sensitivity", "specificity" and "precision" of one class against the rest.
+Estimates class_metrics(const ScoredSlides& slides, int positive, double threshold);
+
+// What a threshold should reach. Set one at most.
+struct ThresholdGoal {
+  std::optional<double> sensitivity, specificity;
+};
+// The threshold that reaches the goal and is best in the other respect or, without a goal, has the highest sensitivity
+// + specificity. Give it validation data only. 0.5 unless there are two classes and both are present.
+double choose_threshold(const ScoredSlides& validation, const ThresholdGoal& goal = {});
 
 // Counts as [true class][predicted class].
 std::vector<std::vector<int>> confusion_matrix(const ScoredSlides& slides, double threshold);

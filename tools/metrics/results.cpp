@@ -35,4 +35,42 @@ SlideResults Results::of(ScoredSet set) const {
   return all;
 }
 
+void Results::each_list(const std::function<void(SlideResults&)>& visit) {
+  for (FoldResults& fold : folds) {
+    visit(fold.validation);
+    visit(fold.test);
+  }
+  visit(test);
+}
+
+Results as_cases(Results slides, const Cohort& cohort) {
+  std::map<size_t, Case> by_slide;
+  for (const Case& joined : group_cases(cohort)) by_slide[joined.slides[0]] = joined;
+  slides.each_list([&](SlideResults& list) {
+    for (SlideResult& result : list) result.joined = by_slide.at(result.slide);
+  });
+  return slides;
+}
+
+Results Findings::patients() const {
+  Results whole = cases;
+  whole.each_list([](SlideResults& list) {
+    std::erase_if(list, [](const SlideResult& result) { return !result.joined.whole_patient; });
+  });
+  return whole;
+}
+
+bool Findings::leads_by_patient() const {
+  const Results whole = patients();
+  bool differs = false;
+  for (const ScoredSet set : {ScoredSet::kValidation, ScoredSet::kTest}) {
+    const SlideResults of_set = whole.of(set);
+    size_t covered = 0;
+    for (const SlideResult& patient : of_set) covered += patient.joined.slides.size();
+    if (!covers_enough(covered, slides.of(set).size())) return false;
+    differs |= covered > of_set.size();
+  }
+  return differs;
+}
+
 }  // namespace milgrad

@@ -49,14 +49,31 @@ void refuse_half_overwritten(const FeatureCohort& data) {
 
 }  // namespace
 
+FeatureFiles FeatureCohort::files(const std::vector<size_t>& slides) const {
+  FeatureFiles paths;
+  for (const size_t slide : slides) paths.push_back(cohort.slides[slide].input.path);
+  return paths;
+}
+
+int64_t FeatureCohort::tiles(const std::vector<size_t>& slides) const {
+  int64_t count = 0;
+  for (const size_t slide : slides) count += headers[slide].tiles;
+  return count;
+}
+
 FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels) {
+  FeatureCache cache;
+  return read_feature_cohort(folder, labels, cache);
+}
+
+FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels, FeatureCache& cache) {
   const profiler::Span stage("read cohort");
   FeatureCohort result{
       target_tools(target_of(labels)).read_labels(labels, list_inputs({folder}, InputKind::kFeatures))};
   Cohort& cohort = result.cohort;
   std::vector<std::string> empty;
   for (LabelledSlide& slide : std::exchange(cohort.slides, {})) {
-    FeatureHeader header = read_feature_header(slide.input.path);
+    FeatureHeader header = cache.header(slide.input.path);
     if (header.tiles == 0) {
       empty.push_back(slide.input.id);
       continue;

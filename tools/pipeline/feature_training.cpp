@@ -6,10 +6,8 @@
 #include "milgrad/models/registry.h"
 #include "milgrad/models/stored.h"
 #include "milgrad/models/training/head_training.h"
-#include "milgrad/tools/inference/feature_predictor.h"
-#include "milgrad/tools/job/memory.h"
-#include "milgrad/tools/pipeline/feature_cohort.h"
-#include "milgrad/tools/pipeline/train.h"
+#include "milgrad/tools/pipeline/fold_scoring.h"
+#include "milgrad/tools/pipeline/training_bags.h"
 #include "milgrad/tools/pipeline/user_code.h"
 #include "milgrad/weights/files/mapped_file.h"
 
@@ -29,11 +27,27 @@ void check_feature_options(const FeatureOptions& features, const Recipe& recipe)
     fail<UsageError>("the recipe {} has a loss of its own, so it takes no slide_loss", recipe.name);
 }
 
+void refuse_what_needs_classes(const FeatureOptions& features, const Recipe& recipe) {
+  if (!features.annotations.folder.empty()) fail<UsageError>("--annotations is for classes");
+  if (recipe.reads_annotations) fail<UsageError>("the recipe {} is for two classes, tumour and normal", recipe.name);
+  if (features.balanced) fail<UsageError>("--balanced is for classes");
+  if (features.losses.slide_loss || features.losses.tile_loss)
+    fail<UsageError>("slide_loss and tile_loss are for classes; give the recipe a `loss` instead");
+}
+
+// milgrad 0.1.0 trained by slide and didn't calibrate, and its runs are finished as they were begun.
+bool resumes_a_run_of_the_first_release(const TrainOptions& options) {
+  if (options.overwrite || !exists(options.out / "folds") || !exists(options.out / "settings.json")) return false;
+  const Settings earlier = read_settings(options.out / "settings.json");
+  return earlier.contains("features") && !earlier.contains("bags");
+}
+
 // Also fills in what `options` left to the recipe.
 Recipe choose_recipe(TrainOptions& options, const FeatureOptions& features) {
   if (options.recipe.empty())
     options.recipe = default_recipe(!features.annotations.folder.empty(), features.recipe_options);
   Recipe recipe = recipe_named(options.recipe);
+  if (!options.labels.has_classes()) refuse_what_needs_classes(features, recipe);
   check_feature_options(features, recipe);
   for (const auto& [name, value] : features.recipe_options) recipe.set(name, value);
   if (options.as_published && recipe.published_rule) recipe.fit.rule = *recipe.published_rule;
@@ -55,19 +69,24 @@ std::string sampled_bytes(const std::filesystem::path& path) {
 
 class FeatureTrainer : public FoldTrainer {
  public:
-  FeatureTrainer(TrainOptions options, const FeatureOptions& features, const Monitor& monitor)
+  FeatureTrainer(TrainOptions options, const FeatureOptions& features, const Monitor& monitor, FeatureCache* shared)
       : options_(std::move(options)),
         features_(features),
         monitor_(monitor),
+        cache_(shared != nullptr ? *shared : own_cache_),
         recipe_(choose_recipe(options_, features)),
-        data_(read_feature_cohort(features.features, options_.labels)),
+        data_(read_feature_cohort(features.features, options_.labels, cache_)),
         slides_(data_.cohort.slides),
-        layouts_(slides_.size()),
-        bag_of_(slides_.size(), kNoBag) {
+        layouts_(slides_.size()) {
+    const bool is_old = resumes_a_run_of_the_first_release(options_);
+    if (is_old || !options_.labels.has_classes()) options_.decision.calibrate = false;
+    // An outline is of one slide, and says nothing of the patient's others.
+    by_slide_ = is_old || features.by_slide || recipe_.reads_annotations;
     std::vector<int64_t> tiles(slides_.size());
     std::ranges::transform(data_.headers, tiles.begin(), &FeatureHeader::tiles);
     folds_ = plan_folds(data_.cohort, tiles, options_, monitor);
-    head_ = recipe_.head_config(data_.headers[0].width, std::ssize(data_.cohort.classes));
+    task_ = {data_.headers[0].width, std::ssize(data_.cohort.classes), target_of(options_.labels)};
+    head_ = task_.config(recipe_);
     head_.tile_labels = recipe_.reads_annotations && features.annotated_share > 0;
     read_annotations();
     make_bags();
@@ -75,7 +94,7 @@ class FeatureTrainer : public FoldTrainer {
     check_user_code();
   }
 
-  std::optional<MetricsFile> run() { return train_folds(options_, data_.cohort, folds_.size(), *this, monitor_); }
+  std::optional<MetricsFile> run() { return train_folds(options_, data_.cohort, folds_, *this, monitor_); }
 
   Settings settings() const override {
     const auto text = [](auto value) { return fmt::format("{}", value); };
@@ -86,6 +105,8 @@ class FeatureTrainer : public FoldTrainer {
                      {"--annotated-share", text(features_.annotated_share)},
                      {"--coverage", text(features_.coverage)},
                      {"--balanced", text(features_.balanced)},
+                     {"bags", by_slide_ ? "" : "patients"},
+                     {"probabilities", options_.decision.calibrate ? "calibrated" : ""},
                      {"slide loss", loss_digest(features_.losses.slide_loss, device(), head_.outputs)},
                      {"tile loss", loss_digest(features_.losses.tile_loss, device(), 2)}});
     for (const RecipeOption& option : recipe_.options) {
@@ -93,7 +114,7 @@ class FeatureTrainer : public FoldTrainer {
       settings["--" + option.name] = is_flag ? text(option.value != 0) : text(option.value);
     }
     if (recipe_.batch > 1) settings["--batch"] = text(recipe_.batch);
-    if (!is_built_in(recipe_)) settings["the recipe's code"] = recipe_digest(recipe_, head_.inputs, head_.outputs);
+    if (!is_built_in(recipe_)) settings["the recipe's code"] = recipe_digest(recipe_, task_);
     return settings;
   }
 
@@ -112,17 +133,19 @@ class FeatureTrainer : public FoldTrainer {
       monitor_.progress({"train", (folds_trained_ + share) / folds_to_train_, epochs_run_, "epochs"});
     };
     TrainedNetwork trained;
-    trained.history = train({.recipe = recipe,
+    const Training training{.recipe = recipe,
                              .network = network,
-                             .target = target_named(target_of(options_.labels)),
+                             .target = target_named(task_.target),
                              .bags = *store_,
-                             .training = bags_of(folds_[fold].train),
-                             .validation = bags_of(folds_[fold].validation),
+                             .training = bags_->of(folds_[fold].train),
+                             .validation = bags_->of(folds_[fold].stopping),
                              .balanced = features_.balanced,
                              .annotated_share = features_.annotated_share,
                              .losses = features_.losses,
-                             .progress = progress});
+                             .progress = progress};
+    trained.history = train(training);
     store(network.parameters(), trained.weights);
+    if (!training.target.has_classes()) store_scale(output_scale(training), trained.weights);
     trained.weights.metadata["head"] = head_.name;
     compute_->save_tuning();
     ++folds_trained_;
@@ -135,10 +158,11 @@ class FeatureTrainer : public FoldTrainer {
     Model model{.info = data_.origin, .head = head_};
     model.info.architecture = head_.name;
     model.info.recipe = recipe_.name;
-    model.info.target = target_of(options_.labels);
-    model.info.classes = data_.cohort.classes;
+    model.info.target = task_.target;
+    target_tools(task_.target).name_outputs(data_.cohort, model.info);
     model.info.tile_head = head_.tile_labels;
     for (const TrainedNetwork& network : folds) model.add_member(network.weights);
+    add_feature_summary(model, data_, cache_);
     if (!is_built_in(recipe_))
       model.probe = Network(Device::cpu(), head_, /*seed=*/0, stored_source(folds[0].weights)).probe();
     return model;
@@ -153,35 +177,12 @@ class FeatureTrainer : public FoldTrainer {
           "evidence");
     }
     const FeaturePredictor predictor(scored, {.compute = options_.compute}, monitor_);
-    const auto read_bag = [&](size_t slide) {
-      return predictor.make_bag(data_.headers[slide].tiles,
-                                [&](std::span<float> out) { read_features(slides_[slide].input.path, out); });
-    };
-    const auto result = [&](size_t slide, const Scores& scores) {
+    return score_folds(predictor, data_, cache_, folds_, [&](size_t slide, const Scores& scores) {
       return SlideResult::of(slide, predictor.on_slide(scores, layouts_[slide]), tumors_[slide]);
-    };
-
-    Results results{.folds = std::vector<FoldResults>(folds_.size())};
-    for (size_t fold = 0; fold < folds_.size(); ++fold) {
-      for (const size_t slide : folds_[fold].validation)
-        results.folds[fold].validation.push_back(result(slide, predictor.score(read_bag(slide), fold)));
-    }
-    for (size_t slide = 0; slide < slides_.size(); ++slide) {
-      if (slides_[slide].subset != Subset::kTest) continue;
-      const Tensor bag = read_bag(slide);
-      std::vector<Scores> members(folds_.size());
-      for (size_t fold = 0; fold < folds_.size(); ++fold) {
-        members[fold] = predictor.score(bag, fold);
-        results.folds[fold].test.push_back(result(slide, members[fold]));
-      }
-      results.test.push_back(result(slide, mean_scores(members)));
-    }
-    return {results};
+    });
   }
 
  private:
-  static constexpr int kNoBag = -1;
-
   const Device& device() const { return compute_->device(); }
 
   void read_annotations() {
@@ -205,20 +206,14 @@ class FeatureTrainer : public FoldTrainer {
     return tiles;
   }
 
-  // Test slides get no bag, so nothing of theirs can reach training.
   void make_bags() {
-    for (size_t i = 0; i < slides_.size(); ++i) {
-      if (slides_[i].subset == Subset::kTest) continue;
-      bag_of_[i] = std::ssize(bags_);
-      bag_files_.push_back(slides_[i].input.path);
-      bags_.push_back({slides_[i].label, data_.headers[i].tiles, tumor_tiles(i), slides_[i].numbers});
-    }
+    bags_.emplace(data_, by_slide_ ? TrainingBags::Unit::kSlide : TrainingBags::Unit::kCase, [&](size_t slide) { return tumor_tiles(slide); });
     if (features_.annotations.folder.empty()) return;
     if (!head_.tile_labels) {
       monitor_.note("annotations: they score localisation here, and are not trained on");
       return;
     }
-    const int64_t annotated = std::ranges::count_if(bags_, [](const Bag& bag) { return !bag.tumor_tiles.empty(); });
+    const int64_t annotated = std::ranges::count_if(bags_->bags(), [](const Bag& bag) { return !bag.tumor_tiles.empty(); });
     require(annotated > 0, "{}: no slide outside the test set has an annotated tile",
             features_.annotations.folder.string());
     monitor_.note(
@@ -226,19 +221,13 @@ class FeatureTrainer : public FoldTrainer {
                     annotated, recipe_.name, 100 * features_.annotated_share));
   }
 
-  std::vector<int> bags_of(const std::vector<size_t>& slides) const {
-    std::vector<int> bags(slides.size());
-    std::ranges::transform(slides, bags.begin(), [&](size_t slide) { return bag_of_[slide]; });
-    return bags;
-  }
-
   void check_user_code() const {
     constexpr int64_t kUsualTiles = 16;
     const int64_t rows = recipe_.train ? 1 : recipe_.batch;  // A recipe's own steps may score each bag by itself.
     refuse_flat_loss(features_.losses.slide_loss, device(), {.rows = rows, .classes = head_.outputs}, "slide loss");
     refuse_flat_loss(features_.losses.tile_loss, device(), {.rows = kUsualTiles, .classes = 2}, "tile loss");
-    refuse_faulty_head(recipe_, head_);
-    refuse_flat_recipe(recipe_, head_.inputs, head_.outputs);
+    refuse_faulty_head(recipe_, head_, target_named(task_.target));
+    refuse_flat_recipe(recipe_, task_);
   }
 
   std::string features_digest() const {
@@ -257,7 +246,7 @@ class FeatureTrainer : public FoldTrainer {
     std::string text;
     for (size_t i = 0; i < slides_.size(); ++i)
       text += fmt::format("{} {}\n", tumors_[i] ? tumors_[i]->area() : -1, layouts_[i].slide_mpp);
-    for (const Bag& bag : bags_) {
+    for (const Bag& bag : bags_->bags()) {
       for (const int32_t tile : bag.tumor_tiles) text += fmt::format("{} ", tile);
       text += "\n";
     }
@@ -265,27 +254,7 @@ class FeatureTrainer : public FoldTrainer {
   }
 
   void load_bags(size_t first_fold) {
-    constexpr int64_t kKeptATile = 1024;  // The hidden and the attention layers' values, which the backward pass needs.
-    for (size_t i = 0; i < slides_.size(); ++i) {
-      const FeatureHeader& header = data_.headers[i];
-      const int64_t values_a_tile = header.width + (bag_of_[i] == kNoBag ? 0 : kKeptATile);
-      require_memory(device(), header.tiles * values_a_tile * size_of(device().info().storage),
-                     fmt::format("{}, with {} tiles,", slides_[i].input.path.string(), header.tiles));
-    }
-    if (recipe_.batch > 1) {
-      // Each tile's features are there twice, since they are packed.
-      const int64_t values = BagStore::most_step_tiles(bags_, recipe_.batch) * (2 * head_.inputs + kKeptATile);
-      require_memory(device(), values * size_of(device().info().storage),
-                     fmt::format("--batch {}, with the largest bags,", recipe_.batch));
-    }
-    for (size_t i = 0; i < slides_.size(); ++i) {  // A bad test file is to be found now, not after training.
-      if (bag_of_[i] != kNoBag) continue;
-      std::vector<float> values(data_.headers[i].tiles * data_.headers[i].width);
-      read_features(slides_[i].input.path, values);
-    }
-    const BagStore::Reader read = [this](int bag, std::span<float> out) { read_features(bag_files_[bag], out); };
-    store_.emplace(device(), bags_, head_.inputs, read,
-                   BagStore::default_budget(device(), bags_, head_.inputs, recipe_.batch));
+    store_ = bags_->load(device(), cache_, recipe_.batch, /*keep_on_host=*/&cache_ != &own_cache_);
     folds_to_train_ = options_.only_folds.empty() ? folds_.size() - first_fold : options_.only_folds.size();
     monitor_.progress({"train", 0, 0, "epochs"});
   }
@@ -293,18 +262,20 @@ class FeatureTrainer : public FoldTrainer {
   TrainOptions options_;
   const FeatureOptions& features_;
   const Monitor& monitor_;
+  FeatureCache own_cache_;
+  FeatureCache& cache_;
   Recipe recipe_;
   FeatureCohort data_;
   const std::vector<LabelledSlide>& slides_;
   std::vector<TileLayout> layouts_;  // Read only for annotations.
-  std::vector<int> bag_of_;          // By slide.
+  bool by_slide_ = false;
   std::vector<Fold> folds_;
+  HeadTask task_{};
   HeadConfig head_;
   std::vector<std::optional<Region>> tumors_;
-  std::vector<Bag> bags_;
-  std::vector<std::filesystem::path> bag_files_;
+  std::optional<TrainingBags> bags_;
   std::optional<Compute> compute_;                 // Opened once the inputs are known to be sound.
-  std::optional<BagStore> store_;                  // Loaded when the first fold needs training.
+  std::unique_ptr<BagStore> store_;                  // Loaded when the first fold needs training.
   size_t folds_to_train_ = 0, folds_trained_ = 0;  // By this process.
   int64_t epochs_run_ = 0;
 };
@@ -317,8 +288,8 @@ MetricsFile train_on_features(TrainOptions options, const FeatureOptions& featur
 }
 
 std::optional<MetricsFile> train_folds_on_features(TrainOptions options, const FeatureOptions& features,
-                                                   const Monitor& monitor) {
-  return FeatureTrainer(std::move(options), features, monitor).run();
+                                                   const Monitor& monitor, FeatureCache* shared) {
+  return FeatureTrainer(std::move(options), features, monitor, shared).run();
 }
 
 }  // namespace milgrad

@@ -11,6 +11,7 @@
 #include "milgrad/tools/pipeline/user_code.h"
 #include "milgrad/weights/files/mapped_file.h"
 #include "milgrad/weights/load.h"
+#include "milgrad/models/statistics.h"
 #include "milgrad/weights/safetensors.h"
 
 namespace milgrad {
@@ -19,6 +20,7 @@ namespace {
 // Also fills in what `options` left to the recipe.
 TileTraining choose_tile_training(TrainOptions& options, const TileRunOptions& tiles) {
   if (options.recipe.empty()) options.recipe = kTileRecipeNames[0];
+  options.decision.calibrate = false;  // No patient is out of fold for the network that is trained anew.
   TileTraining training = TileTraining::of(tile_recipe_named(options.recipe), tiles.backbone, options.as_published);
   options.settle(training.epochs, training.patience, training.rule, training.net.dropout);
   training.net.deep_head = tiles.deep_head;
@@ -140,13 +142,14 @@ class PixelTrainer : public FoldTrainer {
     for (size_t fold = 0; fold < folds.size(); ++fold) {
       const TileNet net = description().load(compute_.device(), folds[fold].weights);
       release_mapped_pages(folds[fold].weights.tensors.begin()->second.owner);  // The network has its own copy.
-      scored.results.folds.push_back(
+      scored.slides.folds.push_back(
           {.validation = score_rows(net, folds_[fold].validation, fold_name(fold) + ", validation"),
            .test = score_rows(net, test, fold_name(fold) + ", test")});
     }
     const TileNet net = description().load(compute_.device(), model.weights, Model::member_prefix(0));
-    scored.results.test = score_rows(net, test, "final, test");
+    scored.slides.test = score_rows(net, test, "final, test");
     if (cohort_.classes.size() == 2) scored.own_scores = score_rows(net, training_rows(), "final, threshold");
+    scored.cases = as_cases(scored.slides, cohort_);
     return scored;
   }
 
@@ -174,7 +177,7 @@ class PixelTrainer : public FoldTrainer {
   std::optional<MetricsFile> lead() {
     refuse_flat_loss(tiles_.bag_loss, compute_.device(),
                      {.rows = training_.bags.bags_a_step, .classes = training_.net.classes}, "bag loss");
-    return train_folds(options_, cohort_, folds_.size(), *this, monitor_);
+    return train_folds(options_, cohort_, folds_, *this, monitor_);
   }
 
   TileModel description() const { return {training_.net, data_.tile_size, training_.bags.bag_size, tiles_.macenko}; }
@@ -243,13 +246,13 @@ class PixelTrainer : public FoldTrainer {
               const std::string validation = fmt::format("; validation loss {:.4f}, average precision {:.3f}",
                                                          last.validation_loss, last.average_precision);
               monitor_.note(fmt::format("{}, epoch {}: loss {:.4f}{}", name, history.size(), last.training_loss,
-                                        fold.validation.empty() ? "" : validation));
+                                        fold.stopping.empty() ? "" : validation));
             }};
     if (order.resumes) monitor_.note(fmt::format("{}: resuming from {}", name, checkpoint.string()));
     TrainedNetwork trained;
     std::vector<TileEpoch> so_far;
     for (const TileEpoch& epoch :
-         fit(net, training, source_, {patients_of(fold.train), patients_of(fold.validation)}, hooks,
+         fit(net, training, source_, {patients_of(fold.train), patients_of(fold.stopping)}, hooks,
              order.resumes ? std::optional(read_safetensors(checkpoint)) : std::nullopt)) {
       so_far.push_back(epoch);
       trained.history.push_back({1, static_cast<int>(so_far.size()), epoch.training_loss, epoch.validation_loss,

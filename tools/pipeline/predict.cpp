@@ -60,15 +60,17 @@ class PredictionJob {
   // Returns how many inputs failed.
   int run() {
     folder_.protect_input(options_.predictor.patients.slide_table);
-    folder_.reserve({"settings.json", "trained_on.json", "predictions.csv", "status.csv", "index.html"});
+    folder_.reserve({"settings.json", "trained_on.json", "predictions.csv", "patients.csv", "status.csv", "index.html"});
     folder_.claim(settings_, earlier_);
-    if (folder_.has("predictions.csv")) before_ = read_predictions(folder_.path() / "predictions.csv", model_.info);
+    if (folder_.has("predictions.csv")) before_ = read_predictions(folder_.path(), kSlideTable, model_.info);
 
     predictor_->predict(options_.inputs, {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
                                           .failed = [&](const auto& id, const auto& why) { reject(id, why); },
-                                          .recall = [&](const InputFile& slide) { return recall(slide); },
+                                          .patient_scored = [&](const auto& id, const auto& scores) { store_patient(id, scores); },
+.recall = [&](const auto& id, const auto& slides) { return recall(id, slides); },
                                           .folder = &folder_});
-    write_table();
+    write_tables();
+    if (const std::string remark = unfamiliar_remark(predictions_); !remark.empty()) monitor_.note("warning: " + remark);
     replace_earlier_predictions();
 
     const int failures = status_.finish(folder_) + refine_maps();
@@ -93,6 +95,11 @@ class PredictionJob {
     }
     scored_so_far_.remember(id, scores);
     accept(id, scores, "done");
+  }
+
+  void store_patient(const std::string& case_id, const Scores& scores) {
+    scored_so_far_.remember_patient(case_id, scores);
+    patients_[case_id] = Prediction::of(scores);
   }
 
   bool scored_as_before(const std::string& id, const SlideScores& scores) const {
@@ -126,15 +133,27 @@ class PredictionJob {
     }
   }
 
-  bool recall(const InputFile& input) {
-    const std::optional<ScoredSoFar::Recalled> slide = scored_so_far_.recall(input);
-    if (!slide) return false;
+  // All of a patient's slides or none, since scoring them together needs the features of each.
+  bool recall(const std::string& case_id, const std::vector<InputFile>& inputs) {
+    std::vector<ScoredSoFar::Recalled> slides;
+    for (const InputFile& input : inputs) {
+      if (const auto slide = scored_so_far_.recall(input)) slides.push_back(*slide);
+    }
+    if (inputs.size() == 1 && slides.empty()) return false;
+    const std::optional<Scores> patient = inputs.size() == 1 ? slides[0].scores : scored_so_far_.recall_patient(case_id, inputs);
+    if (!patient || slides.size() < inputs.size()) return false;
     try {
-      if (slide->has_old_maps && !options_.no_maps) renew_maps(input, slide->scores);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (slides[i].has_old_maps && !options_.no_maps) renew_maps(inputs[i], slides[i].scores);
+      }
     } catch (const std::runtime_error&) {
       return false;  // Scoring it again mends its files, or says why not.
     }
-    accept(input.id, slide->scores, "kept");
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      slides[i].scores.patient_id = case_id;
+      accept(inputs[i].id, slides[i].scores, "kept");
+    }
+    patients_[case_id] = Prediction::of(*patient);
     return true;
   }
 
@@ -150,32 +169,40 @@ class PredictionJob {
   }
 
   void accept(const std::string& id, const SlideScores& scores, const char* outcome) {
-    predictions_[id] = {scores.predictions, scores.patient_id};
+    predictions_[id] = Prediction::of(scores, scores.patient_id);
     status_.add(id, outcome, scores.tiles, scores.unchecked);
   }
 
-  void write_table() const {
+  // Returns whether the file has changed.
+  bool write_table(const PredictionTable& table, const Predictions& predictions, bool with_patients) const {
     const ModelInfo& info = model_.info;
-    const bool has_patients = !options_.predictor.patients.slide_table.empty();
-    ColumnNames columns = prediction_columns(info);
-    if (has_patients) columns.emplace_back("case_id");
+    ColumnNames columns = prediction_columns(table, info);
+    if (with_patients) columns.emplace_back("case_id");
+    columns.insert(columns.end(), kTrustColumns.begin(), kTrustColumns.end());
     RowsById rows;
-    for (const auto& [id, slide] : predictions_) {
+    for (const auto& [id, prediction] : predictions) {
       CsvWriter row;
-      add_prediction(row, id, slide.predictions, info, info.threshold);
-      if (has_patients) row.text(slide.patient);
+      add_prediction(row, id, prediction.predictions, info, info.threshold);
+      if (with_patients) row.text(prediction.patient);
+      add_trust(row, prediction);
       rows[id] = row.end_row().content();
     }
-    const Settings trained_on = model_.trained_on.to_metadata();
-    if (!rows.empty() && !trained_on.empty())
-      write_whole(folder_.file("trained_on.json"), settings_to_json(trained_on));
-
-    const std::string before = file_checksum(folder_.path() / "predictions.csv");
+    const std::string before = file_checksum(folder_.path() / table.file);
     // Not sooner, or `evaluate` would score a part of the cohort.
-    folder_.write_table("predictions.csv", CsvWriter(columns).content(), rows,
-                        SharedFolder::Written::kWhenAllHaveEnded);
-    if (file_checksum(folder_.path() / "predictions.csv") == before) return;
-    for (const std::string& name : evaluation_files(target_tools(info.target)))
+    folder_.write_table(table.file, CsvWriter(columns).content(), rows, SharedFolder::Written::kWhenAllHaveEnded);
+    return file_checksum(folder_.path() / table.file) != before;
+  }
+
+  void write_tables() const {
+    const Settings trained_on = model_.trained_on.to_metadata();
+    if (!predictions_.empty() && !trained_on.empty())
+      write_whole(folder_.file("trained_on.json"), settings_to_json(trained_on));
+    const bool has_no_patient = patients_.empty() && !predictions_.empty() && options_.shard.count == 1;
+    if (has_no_patient) folder_.remove(kPatientTable.file);
+    const bool patients_changed = write_table(kPatientTable, patients_, /*with_patients=*/false);
+    const bool slides_changed = write_table(kSlideTable, predictions_, !options_.predictor.patients.slide_table.empty());
+    if (!patients_changed && !slides_changed) return;
+    for (const std::string& name : evaluation_files(target_tools(model_.info.target)))
       folder_.remove(name);  // They were of other predictions.
   }
 
@@ -188,7 +215,10 @@ class PredictionJob {
     int failures = 0;
     const auto scored = [&](const std::string& id, SlideScores scores) {
       if (!predictions_.contains(id)) return;
-      scores.predictions = predictions_.at(id).predictions;
+      const Prediction& plain = predictions_.at(id);
+      scores.predictions = plain.predictions;
+      scores.unfamiliarity = plain.unfamiliarity;
+      scores.disagreement = plain.disagreement;
       maps_.redraw(folder_, id, scores);
     };
     const auto failed = [&](const std::string& id, const std::string& why) {
@@ -212,7 +242,7 @@ class PredictionJob {
   ScoredSoFar scored_so_far_;
   StatusTable status_;
   Predictions before_;  // The same model's, from an earlier run.
-  Predictions predictions_;
+  Predictions predictions_, patients_;
   std::set<std::string> failed_;
 };
 

@@ -31,20 +31,24 @@ History parse_history(const std::string& text) {
   return history;
 }
 
-std::string run_predictions(const Results& results, const Cohort& cohort, const ModelInfo& model) {
-  ColumnNames header = prediction_columns(model);
-  header.insert(header.end(), {"case_id", "label", "set", "fold"});
+std::string run_table(const PredictionTable& kind, const Results& results, const Cohort& cohort, const ModelInfo& model) {
+  const TargetTools& target = target_tools(model.target);
+  const bool by_slide = kind == kSlideTable;
+  ColumnNames header = prediction_columns(kind, model);
+  if (by_slide) header.emplace_back("case_id");
+  std::ranges::copy(target.label_columns(), std::back_inserter(header));
+  header.insert(header.end(), {"set", "fold"});
   CsvWriter table(header);
-  const auto add = [&](const SlideResults& slides, ScoredSet set, const std::string& fold) {
-    for (const SlideResult& result : slides) {
+  const auto add = [&](const SlideResults& rows, ScoredSet set, const std::string& fold) {
+    for (const SlideResult& result : rows) {
       const LabelledSlide& slide = cohort.slides[result.slide];
-      add_prediction(table, slide.input.id, result.predictions, model, results.threshold_of(set));
-      table.text(slide.patient).text(target_tools(model.target).label_text(cohort, result.slide));
+      add_prediction(table, by_slide ? slide.input.id : slide.patient, result.predictions, model, result.threshold);
+      if (by_slide) table.text(slide.patient);
+      target.add_labels(table, cohort, result.slide);
       table.text(set_name(set)).text(fold).end_row();
     }
   };
-  for (size_t fold = 0; fold < results.folds.size(); ++fold)
-    add(results.folds[fold].validation, ScoredSet::kValidation, std::to_string(fold + 1));
+  for (const FoldResults& fold : results.folds) add(fold.validation, ScoredSet::kValidation, fold.name);
   add(results.test, ScoredSet::kTest, "");
   return table.content();
 }
@@ -65,7 +69,7 @@ RunFolder::RunFolder(const TrainOptions& options, const Settings& settings,
     folder_.protect_input(table);
   for (const std::filesystem::path& input : inputs) folder_.protect_input(input);
   if (options.overwrite || !finished()) {
-    folder_.reserve({"settings.json", "model.safetensors", "predictions.csv", "history.csv"});
+    folder_.reserve({"settings.json", "model.safetensors", kSlideTable.file, kPatientTable.file, "history.csv"});
     folder_.reserve(evaluation_files(target_tools(target_of(labels))));
     for (int fold = 1; fold <= options.folds; ++fold) folder_.reserve({fmt::format("folds/fold{}.safetensors", fold)});
   }
@@ -100,9 +104,10 @@ bool RunFolder::is_last(size_t folds) {
   return folder_.take(0) && !finished();
 }
 
-void RunFolder::finish(const Model& model, const Results& results, const Cohort& cohort, const std::string& command) {
+void RunFolder::finish(const Model& model, const Findings& findings, const Cohort& cohort, const std::string& command) {
   save_model(folder_.file("model.safetensors"), model);
-  write_whole(folder_.file("predictions.csv"), run_predictions(results, cohort, model.info));
+  write_whole(folder_.file(kSlideTable.file), run_table(kSlideTable, findings.slides, cohort, model.info));
+  write_whole(folder_.file(kPatientTable.file), run_table(kPatientTable, findings.patients(), cohort, model.info));
   CsvWriter table({"network", "phase", "epoch", "training_loss", "validation_loss", "best"});
   for (const auto& [name, history] : histories_) {
     for (const EpochRecord& r : history) {
@@ -111,7 +116,7 @@ void RunFolder::finish(const Model& model, const Results& results, const Cohort&
     }
   }
   write_whole(folder_.file("history.csv"), table.content());
-  write_evaluation(folder_, {results, cohort, model.info, command, histories_});
+  write_evaluation(folder_, {findings, cohort, model.info, command, histories_});
   folder_.publish();
 }
 

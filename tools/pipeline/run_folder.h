@@ -35,7 +35,7 @@ class RunFolder {
   bool is_last(size_t folds);
 
   // Writes the model and all other outputs.
-  void finish(const Model& model, const Results& results, const Cohort& cohort, const std::string& command);
+  void finish(const Model& model, const Findings& findings, const Cohort& cohort, const std::string& command);
 
  private:
   OutputFolder folder_;

@@ -38,25 +38,49 @@ ScoredSoFar::ScoredSoFar(const OutputFolder& folder, const PredictOptions& optio
 }
 
 std::optional<ScoredSoFar::Recalled> ScoredSoFar::recall(const InputFile& slide) {
-  const std::string& key = keys_[slide.id] = digest(job_ + file_stamp(slide.path));
-  const std::filesystem::path path = folder_.path() / record(slide.id);
-  const Settings saved = folder_.has(record(slide.id)) ? read_settings(path) : Settings();
-  if (setting(saved, "key") != key) return std::nullopt;
+  keys_[record(slide.id)] = digest(job_ + file_stamp(slide.path));
+  return read(record(slide.id));
+}
+
+void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& scores) const { write(record(slide_id), scores); }
+
+std::optional<Scores> ScoredSoFar::recall_patient(const std::string& case_id, const std::vector<InputFile>& slides) {
+  std::string all;
+  for (const InputFile& slide : slides) all += keys_.at(record(slide.id));
+  keys_[patient_record(case_id)] = digest(all);
+  const std::optional<Recalled> found = read(patient_record(case_id));
+  if (!found) return std::nullopt;
+  return found->scores;
+}
+
+void ScoredSoFar::remember_patient(const std::string& case_id, const Scores& scores) const {
+  write(patient_record(case_id), {scores});
+}
+
+std::optional<ScoredSoFar::Recalled> ScoredSoFar::read(const std::string& name) const {
+  const std::filesystem::path path = folder_.path() / name;
+  const Settings saved = folder_.has(name) ? read_settings(path) : Settings();
+  if (setting(saved, "key") != keys_.at(name)) return std::nullopt;
   SlideScores scores;
   scores.tiles = static_cast<int64_t>(number_setting(saved, "tiles", 0, path));
   scores.unchecked = setting(saved, "unchecked");
+  scores.unfamiliarity = number_setting(saved, "unfamiliarity", NAN, path);
+  scores.disagreement = number_setting(saved, "disagreement", NAN, path);
   for (int c = 0; saved.contains(std::to_string(c)); ++c)
     scores.predictions.push_back(number_setting(saved, std::to_string(c), 0, path));
   return Recalled{scores, !saved.contains("unchecked")};
 }
 
-void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& scores) const {
-  if (!keys_.contains(slide_id)) return;
-  Settings saved = {
-      {"key", keys_.at(slide_id)}, {"tiles", std::to_string(scores.tiles)}, {"unchecked", scores.unchecked}};
-  for (int c = 0; const double probability : scores.predictions)
-    saved[std::to_string(c++)] = fmt::format("{}", probability);
-  write_whole(folder_.file(record(slide_id)), settings_to_json(saved));
+void ScoredSoFar::write(const std::string& name, const SlideScores& scores) const {
+  if (!keys_.contains(name)) return;
+  const auto text = [](double value) { return std::isnan(value) ? "" : fmt::format("{}", value); };
+  Settings saved = {{"key", keys_.at(name)},
+                    {"tiles", std::to_string(scores.tiles)},
+                    {"unchecked", scores.unchecked},
+                    {"unfamiliarity", text(scores.unfamiliarity)},
+                    {"disagreement", text(scores.disagreement)}};
+  for (size_t c = 0; c < scores.predictions.size(); ++c) saved[std::to_string(c)] = text(scores.predictions[c]);
+  write_whole(folder_.file(name), settings_to_json(saved));
 }
 
 }  // namespace milgrad

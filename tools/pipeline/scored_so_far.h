@@ -8,7 +8,7 @@ namespace milgrad {
 class ScoredSoFar {
  public:
   struct Recalled {
-    SlideScores scores;         // Its probabilities, number of tiles and what could not be checked.
+    SlideScores scores;         // What its row of the tables needs.
     bool has_old_maps = false;  // From a milgrad whose regions were wrong.
   };
 
@@ -19,14 +19,20 @@ class ScoredSoFar {
   // Call these before and after writing a slide's outputs. Only slides that recall() was asked for are remembered.
   void forget(const std::string& slide_id) const { folder_.remove(record(slide_id)); }
   void remember(const std::string& slide_id, const SlideScores& scores) const;
+  // The same for a patient's slides together. Call them after recall() for each of those slides.
+  std::optional<Scores> recall_patient(const std::string& case_id, const std::vector<InputFile>& slides);
+  void remember_patient(const std::string& case_id, const Scores& scores) const;
   void clear() const { folder_.remove_all(".scored/"); }
 
  private:
   static std::string record(const std::string& slide_id) { return ".scored/" + slide_id + ".json"; }
+  static std::string patient_record(const std::string& case_id) { return ".scored/patients/" + digest(case_id) + ".json"; }
+  std::optional<Recalled> read(const std::string& name) const;
+  void write(const std::string& name, const SlideScores& scores) const;
 
   const OutputFolder& folder_;
   std::string job_;
-  std::map<std::string, std::string> keys_;
+  std::map<std::string, std::string> keys_;  // By record: a digest of all that decides its scores.
 };
 
 }  // namespace milgrad

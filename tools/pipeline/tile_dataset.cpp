@@ -18,7 +18,7 @@ TileDataset dataset_of_tile_files(const TileInputs& inputs, const LabelOptions& 
     fail<UsageError>("--level, --roi, --slide-mpp and --mpp-table are for --slides");
   }
   const std::string columns = labels.column + labels.slide_column + labels.patient_column + labels.split_column +
-                              labels.site_column + labels.sheet;
+                              labels.site_column + labels.fold_column + labels.sheet;
   if (labels.table.empty() &&
       (!labels.classes.empty() || !labels.split_file.empty() || !labels.slide_table.empty() || !columns.empty())) {
     fail<UsageError>("--map, --split-file, --slide-table, --sheet and the columns' names need --labels");

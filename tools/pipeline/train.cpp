@@ -1,6 +1,7 @@
 #include "milgrad/tools/pipeline/train.h"
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/targets/decisions.h"
 #include "milgrad/tools/targets/figures.h"
 
 namespace milgrad {
@@ -18,8 +19,9 @@ TrainedOn training_slides(const Cohort& cohort, const FoldTrainer& trainer, cons
 
 }  // namespace
 
-std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, size_t fold_count,
+std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds,
                                        FoldTrainer& trainer, const Monitor& monitor) {
+  const size_t fold_count = folds.size();
   RunFolder run(options, trainer.settings(), trainer.inputs());
   if (run.finished()) {
     monitor.note(fmt::format("{}: this run is finished; --overwrite trains it again", options.out.string()));
@@ -37,24 +39,34 @@ std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort
   for (size_t fold = 0; fold < fold_count; ++fold) {
     networks.push_back(network_of(fold));
     const EpochRecord best = networks.back().best();
-    monitor.note(fmt::format("fold {}: kept epoch {} of phase {}, with a validation loss of {:.4f}", fold + 1,
+    monitor.note(fmt::format("fold {}: kept epoch {} of phase {}, with a validation loss of {:.4f}", folds[fold].name,
                              best.epoch, best.phase, best.validation_loss));
   }
 
   Model model = trainer.deploy(networks, run);
   model.trained_on = training_slides(cohort, trainer, fingerprint(model.weights));
 
-  auto [results, own_scores] = trainer.score(model, networks);
-  for (size_t fold = 0; fold < fold_count; ++fold)
-    results.folds[fold].validation_loss = networks[fold].best().validation_loss;
+  FoldTrainer::Scored scored = trainer.score(model, networks);
+  Findings findings{.slides = std::move(scored.slides), .cases = std::move(scored.cases), .validation_chose_epoch = !options.nested};
+  for (Results* results : {&findings.slides, &findings.cases}) {
+    for (size_t fold = 0; fold < fold_count; ++fold) {
+      results->folds[fold].name = folds[fold].name;
+      results->folds[fold].validation_loss = networks[fold].best().validation_loss;
+    }
+  }
 
   const TargetTools& target = target_tools(model.info.target);
-  results.fold_threshold = target.fit_threshold(results.of(ScoredSet::kValidation), cohort);
-  results.threshold = own_scores.empty() ? results.fold_threshold : target.fit_threshold(own_scores, cohort);
-  model.info.threshold = results.threshold;
-  drop_regions_of_negative_slides(results, model.info);
+  Decision decision = decide_out_of_fold(findings, cohort, target, options.decision);
+  if (!scored.own_scores.empty()) {
+    decision = target.fit_decision(scored.own_scores, cohort, options.decision);
+    for (SlideResult& result : findings.slides.test) result.threshold = decision.threshold;
+    for (SlideResult& result : findings.cases.test) result.threshold = decision.threshold;
+  }
+  model.info.calibration = decision.calibration;
+  model.info.threshold = decision.threshold;
+  drop_regions_of_negative_slides(findings.slides, model.info);
 
-  run.finish(model, results, cohort, monitor.command);
+  run.finish(model, findings, cohort, monitor.command);
   return run.metrics();
 }
 

@@ -18,7 +18,7 @@ class FoldTrainer {
   virtual Model deploy(const std::vector<TrainedNetwork>& folds, RunFolder& run) = 0;
 
   struct Scored {
-    Results results;
+    Results slides, cases;  // Before calibration.
     // A network that was trained anew may have another scale than the folds', so it gets its threshold from these: its
     // own scores outside the test set.
     SlideResults own_scores;
@@ -39,7 +39,7 @@ inline Random fold_seeds(uint64_t seed, size_t network) {
 
 // Trains each fold, or resumes doing so, and writes the run's folder. It returns nothing if the run is left for another
 // process to finish.
-std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, size_t fold_count,
+std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds,
                                        FoldTrainer& trainer, const Monitor& monitor);
 
 }  // namespace milgrad

@@ -4,7 +4,8 @@
 #include <numeric>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/targets/target_tools.h"
+#include "milgrad/tools/cohort/cases.h"
+#include "milgrad/tools/cohort/classes.h"
 
 namespace milgrad {
 namespace {
@@ -19,6 +20,11 @@ void check_training_options(const TrainOptions& options) {
   if (!(options.weight_decay.value_or(0) >= 0)) fail<UsageError>("--weight-decay must be 0 or more");
   if (!(options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1))
     fail<UsageError>("--dropout must be at least 0 and under 1");
+  const ThresholdGoal& goal = options.decision.goal;
+  if (goal.sensitivity && goal.specificity) fail<UsageError>("one threshold can't be set by both --sensitivity and --specificity");
+  const double wanted = goal.sensitivity.value_or(goal.specificity.value_or(1));
+  if (!(wanted > 0 && wanted <= 1)) fail<UsageError>("--sensitivity and --specificity take a share over 0 and up to 1, such as 0.95");
+  if (!options.labels.has_classes() && !options.positive.empty()) fail<UsageError>("--positive is for classes");
 }
 
 }  // namespace
@@ -38,17 +44,23 @@ void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::Update
 std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
                              const Monitor& monitor) {
   check_training_options(options);
+  refuse_numbers_as_classes(cohort, options.folds, options.labels.table);
   if (const int unknown = count_unknown_patients(cohort); unknown > 0) {
     cohort.notes.push_back(
         fmt::format("warning: the patients of {} slides are not known, so one patient's slides may lie in two folds or "
                     "sets; give --patient-column or --slide-table",
                     unknown));
   }
+  note_patients_with_different_labels(cohort);
   for (const std::string& note : cohort.notes) monitor.note(note);
   const TargetTools& target = target_tools(target_of(options.labels));
-  target.settle_outputs(cohort, options.positive);
+  target.settle_outputs(cohort, options.positive, options.folds);
+  const bool has_goal = options.decision.goal.sensitivity || options.decision.goal.specificity;
+  if (has_goal && !(options.labels.has_classes() && cohort.classes.size() == 2))
+    fail<UsageError>("--sensitivity and --specificity are for two classes");
   const KeepTogether unit = options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients;
   std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed, unit);
+  if (options.nested) nest_folds(folds, cohort, options.seed);
   for (const int fold : options.only_folds) {
     if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
   }
@@ -67,6 +79,7 @@ Settings training_settings(const TrainOptions& options, const Cohort& cohort, co
   for (const LabelledSlide& slide : cohort.slides) {
     slides += fmt::format("{}\n{}\n{}\n{} {}\n", slide.input.id, slide.patient, cohort.classes[slide.label],
                           slide.label, static_cast<int>(slide.subset));
+    if (!options.labels.has_classes()) slides += fmt::format("{} {} {}\n", cohort.value_name, slide.value, slide.event);
     for (const auto& [column, number] : slide.numbers) slides += fmt::format("{} {}\n", column, number);
   }
   for (const Fold& fold : folds) {
@@ -86,6 +99,10 @@ Settings training_settings(const TrainOptions& options, const Cohort& cohort, co
           {"--weight-decay", text(options.weight_decay)},
           {"--dropout", text(options.dropout)},
           {"--as-published", fmt::format("{}", options.as_published)},
+          {"--nested", options.nested ? "true" : ""},
+          {"--sensitivity", text(options.decision.goal.sensitivity)},
+          {"--specificity", text(options.decision.goal.specificity)},
+          {"target", options.labels.has_classes() ? "" : target_of(options.labels)},
           {"slides and labels", digest(slides)}};
 }
 

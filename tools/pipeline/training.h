@@ -3,6 +3,7 @@
 #include "milgrad/models/training/bag_training.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/job/compute.h"
+#include "milgrad/tools/targets/target_tools.h"
 #include "milgrad/tools/job/settings.h"
 
 namespace milgrad {
@@ -23,6 +24,8 @@ struct TrainOptions {
   bool overwrite = false;
   ComputeOptions compute;
   std::optional<int> batch;  // Bags a step.
+  bool nested = false;       // Other patients than a fold's validation ones choose its epoch.
+  DecisionOptions decision;
 
   // Gives the recipe what is set here, and fills in the rest from it.
   void settle(int& recipe_epochs, int& recipe_patience, math::UpdateRule& rule, double& recipe_dropout);

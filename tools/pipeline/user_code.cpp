@@ -13,10 +13,10 @@ namespace milgrad {
 namespace {
 
 // On the reference device, so that it is the same on every machine.
-ModelCase::Instance made_up_step(const Recipe& recipe, int64_t inputs, int64_t classes) {
-  const int64_t most_bags = 3 * classes;  // Enough for a loss that looks for pairs of one class.
+ModelCase::Instance made_up_step(const Recipe& recipe, const HeadTask& task) {
+  const int64_t most_bags = 3 * task.classes;  // Enough for a loss that looks for pairs of one class.
   const auto bags = static_cast<int>(std::min<int64_t>(recipe.batch, most_bags));
-  return recipe_case(recipe, inputs, classes, bags).make(Device::reference());
+  return recipe_case(recipe, task, bags).make(Device::reference());
 }
 
 }  // namespace
@@ -57,18 +57,18 @@ void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, c
       name, shape.rows, shape.classes);
 }
 
-std::string recipe_digest(const Recipe& recipe, int64_t inputs, int64_t classes) {
+std::string recipe_digest(const Recipe& recipe, const HeadTask& task) {
   if (is_built_in(recipe)) return "";
   const UpdateRule& rule = recipe.fit.rule;
-  std::string text = fmt::format("{:.6g} {:.6g}", made_up_step(recipe, inputs, classes).loss().item(),
-                                 made_up_validation_score(recipe, classes));
+  std::string text = fmt::format("{:.6g} {:.6g}", made_up_step(recipe, task).loss().item(),
+                                 made_up_validation_score(recipe, task));
   text +=
       fmt::format(" {} {} {} {} {} {} {} {} {}", static_cast<int>(rule.method), rule.beta1, rule.beta2, rule.epsilon,
                   rule.warmup_steps, rule.cosine_steps, rule.clip_norm, recipe.fit.warmup_share, recipe.fit.cosine);
   return digest(text);
 }
 
-void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config) {
+void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config, const Target& target) {
   constexpr double kRounding = 1e-8;
   if (is_built_in(recipe)) return;
   const GradMode off(false);
@@ -79,7 +79,7 @@ void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config) {
   const Tensor features =
       Parameters(device, /*seed=*/2).add_statistic("features", {bags.rows(), config.inputs}, Init::gaussian(1));
   const Tensor first = slice(features, 0, 0, sizes[0]);
-  network.score(first, ClassTarget());
+  network.score(first, target);
   if (recipe.batch == 1) return;
   Noise none;
   const Tensor gap = slice(network.forward(features, bags, none).logits, 0, 0, 1) - network.forward(first, none).logits;
@@ -89,9 +89,9 @@ void refuse_faulty_head(const Recipe& recipe, const HeadConfig& config) {
           config.name);
 }
 
-void refuse_flat_recipe(const Recipe& recipe, int64_t inputs, int64_t classes) {
+void refuse_flat_recipe(const Recipe& recipe, const HeadTask& task) {
   if (is_built_in(recipe) || recipe.train) return;
-  const ModelCase::Instance step = made_up_step(recipe, inputs, classes);
+  const ModelCase::Instance step = made_up_step(recipe, task);
   const Tensor loss = step.loss();
   if (loss.requires_grad()) backward(loss);
   if (std::ranges::any_of(whole_gradient(step.parameters), [](double slope) { return slope != 0; })) return;

@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/models/end_to_end/tile_scoring.h"
+#include "milgrad/models/statistics.h"
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/table/text.h"
 #include "milgrad/tools/targets/target_tools.h"
 
@@ -26,6 +25,26 @@ std::map<std::string, std::string> read_reasons(const std::filesystem::path& fol
     if (kind == wanted && !row[why].empty()) reasons[row[id]] = row[why];
   }
   return reasons;
+}
+
+Html familiarity_cell(const Prediction& prediction) {
+  if (std::isnan(prediction.unfamiliarity)) return html("<td>not known</td>");
+  return html(R"(<td data-value="{:.9g}">{}</td>)", prediction.unfamiliarity, prediction.unfamiliar() ? "no: unfamiliar" : "yes");
+}
+
+Html index_row(const std::filesystem::path& folder, const std::string& id, const Verdict& verdict, const Prediction& prediction,
+               const ModelInfo& model) {
+  const std::string name = slide_folder(id);
+  const auto linked = [&](const Html& content) {
+    return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content) : content;
+  };
+  const Html preview = exists(folder / name / "preview.jpg")
+                           ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(name)))
+                           : Html();
+  const Html value = model.has_classes() ? html(R"(<td data-value="{0:.9g}"><progress value="{0:.3f}"></progress>{0:.3f}</td>)", verdict.value)
+                                         : number_cell(verdict.value);
+  return html("<tr{}><td>{}</td><td>{}</td><td>{}</td>{}{}{}</tr>\n", Html(prediction.unfamiliar() ? R"( class="wrong")" : ""), preview,
+              linked(html("{}", id)), verdict.name, value, number_cell(prediction.disagreement), familiarity_cell(prediction));
 }
 
 struct TissueCard {
@@ -96,6 +115,16 @@ std::vector<std::string> read_remarks(const std::filesystem::path& folder) {
   return remarks;
 }
 
+std::string unfamiliar_remark(const Predictions& slides) {
+  std::vector<std::string> ids;
+  for (const auto& [id, slide] : slides) {
+    if (slide.unfamiliar()) ids.push_back(id);
+  }
+  if (ids.empty()) return "";
+  constexpr size_t kMostListed = 3;
+  return fmt::format("unlike the model's training slides, so their predictions may not hold ({} of {}): {}", ids.size(), slides.size(), listed(ids, kMostListed));
+}
+
 std::vector<std::string> read_failed_slides(const std::filesystem::path& folder) {
   std::vector<std::string> ids;
   for (const auto& [id, why] : read_reasons(folder, Slides::kFailed)) ids.push_back(id);
@@ -105,35 +134,24 @@ std::vector<std::string> read_failed_slides(const std::filesystem::path& folder)
 void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   const std::filesystem::path folder = out.path();
   const TargetTools& target = target_tools(model.target);
+  const Predictions predictions = read_predictions(folder, kSlideTable, model);
   std::vector<std::pair<std::string, Verdict>> slides;
-  for (const auto& [id, slide] : read_predictions(folder / "predictions.csv", model))
-    slides.emplace_back(id, target.verdict(slide.predictions, model, model.threshold));
+  for (const auto& [id, slide] : predictions) slides.emplace_back(id, target.verdict(slide.predictions, model, model.threshold));
   if (target.ranks_slides(model))
     std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second.value; });
-  Html rows, failures;
-  for (const auto& [id, verdict] : slides) {
-    const std::string name = slide_folder(id);
-    const auto linked = [&](const Html& content) {
-      return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content)
-                                                  : content;
-    };
-    const Html preview = exists(folder / name / "preview.jpg")
-                             ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(name)))
-                             : Html();
-    rows += html(R"(<tr><td>{}</td><td>{}</td><td>{}</td><td data-value="{:.9g}"><progress value="{:.3f}"></progress>)"
-                 "{:.3f}</td></tr>\n",
-                 preview, linked(html("{}", id)), verdict.name, verdict.value, verdict.value, verdict.value);
-  }
+  Html rows;
+  for (const auto& [id, verdict] : slides) rows += index_row(folder, id, verdict, predictions.at(id), model);
+
+  Html warnings;
+  const std::string unfamiliar = unfamiliar_remark(predictions);
+  if (!unfamiliar.empty()) warnings += html(R"(<li class="warning">{}</li>)", unfamiliar);
   for (const auto& [id, why] : read_reasons(folder, Slides::kFailed))
-    failures += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
-  for (const std::string& remark : read_remarks(folder)) failures += html(R"(<li class="warning">{}</li>)", remark);
-  const std::string summary =
-      fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
-  const std::string column = target.value_name(model);
+    warnings += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
+  for (const std::string& remark : read_remarks(folder)) warnings += html(R"(<li class="warning">{}</li>)", remark);
+  const std::string summary = fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
+  const ColumnNames header = {"Map", "Slide", "Prediction", target.value_name(model), "Folds differ by", "Like the training slides?"};
   write_page(out.file("index.html"), "Predictions",
-             filled("predictions.html", {{"summary", html("{}", summary)},
-                                         {"failures", failures},
-                                         {"table", sortable_table({"Map", "Slide", "Prediction", column}, rows)}}));
+             filled("predictions.html", {{"summary", html("{}", summary)}, {"failures", warnings}, {"table", sortable_table(header, rows)}}));
 }
 
 void write_contact_sheet(const OutputFolder& out) {

@@ -6,6 +6,7 @@
 
 #include "milgrad/tools/slide/jpeg.h"
 #include "milgrad/tools/table/text.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -60,8 +61,39 @@ Html url_part(std::string_view name) {
   return part;
 }
 
-Html probability_cell(double value) {
-  return std::isnan(value) ? Html("<td></td>") : html(R"(<td data-value="{0:.9g}">{0:.3f}</td>)", value);
+Html number_cell(double value) {
+  return std::isnan(value) ? Html("<td></td>") : html(R"(<td data-value="{:.9g}">{}</td>)", value, figure_text(value));
+}
+
+Html estimate_cell(const Estimate& estimate) {
+  if (std::isnan(estimate.low)) return number_cell(estimate.value);
+  return html(R"(<td data-value="{:.9g}">{} <small>{} to {}</small></td>)", estimate.value, figure_text(estimate.value),
+              figure_text(estimate.low), figure_text(estimate.high));
+}
+
+Html plain_table(const std::vector<std::string>& header, const Html& rows) {
+  Html cells;
+  for (const std::string& name : header) cells += html("<th>{}</th>", name);
+  return html(R"(<div class="plain"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)", cells, rows);
+}
+
+Html remark_list(const std::vector<std::string>& notes) {
+  Html warnings, others;
+  int other_count = 0;
+  for (const std::string& note : notes) {
+    if (note.starts_with("warning")) {
+      warnings += html(R"(<li class="warning">{}</li>)", note);
+    } else {
+      others += html("<li>{}</li>", note);
+      ++other_count;
+    }
+  }
+  Html list = html(R"(<ul class="remarks">{}</ul>)", warnings);
+  if (other_count > 0) {
+    list += html(R"(<details{}><summary>What was left out or assumed ({})</summary><ul class="remarks">{}</ul></details>)",
+                 warnings.markup.empty() ? " open" : "", other_count, others);
+  }
+  return list;
 }
 
 Html sortable_table(const std::vector<std::string>& header, const Html& rows) {

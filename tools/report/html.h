@@ -8,6 +8,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/slide/image.h"
+#include "milgrad/tools/metrics/resampling.h"
 #include "milgrad/weights/files/whole_file.h"
 
 // What the pages and plots are made of. Text reaches them only through html(), which keeps it text.
@@ -39,8 +40,13 @@ Html jpeg_url(const Image& image, int quality);
 // A file's name as one part of a relative link.
 Html url_part(std::string_view name);
 
-// Shows three decimals, and sorts by all. NaN leaves the cell empty.
-Html probability_cell(double value);
+// Shows a few digits, and sorts by all. NaN leaves the cell empty.
+Html number_cell(double value);
+// The figure, with its interval under it.
+Html estimate_cell(const Estimate& estimate);
+Html plain_table(const std::vector<std::string>& header, const Html& rows);
+// A list of notes. The warnings come first, and the rest is folded away behind them.
+Html remark_list(const std::vector<std::string>& notes);
 // `rows` holds <tr> elements. table.js sorts and filters them.
 Html sortable_table(const std::vector<std::string>& header, const Html& rows);
 

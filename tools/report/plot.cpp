@@ -43,89 +43,193 @@ Html svg_figure(const Plot& plot, double height, const Html& content) {
 
 bool is_finite(Vertex point) { return std::isfinite(point.x) && std::isfinite(point.y); }
 
-// The least step of 1, 2, 5 or 10 times a power of ten that reaches `most` in six ticks.
-double tick_step(double most) {
+// The least step of 1, 2, 5 or 10 times a power of ten that covers `span` in six ticks.
+double tick_step(double span) {
   constexpr int kMostTicks = 6;
-  const double power = std::pow(10, std::floor(std::log10(most / kMostTicks)));
+  const double power = std::pow(10, std::floor(std::log10(span / kMostTicks)));
   for (const int factor : {1, 2, 5}) {
-    if (most <= kMostTicks * factor * power) return power * factor;
+    if (span <= kMostTicks * factor * power) return power * factor;
   }
   return power * 10;
 }
 
-struct Axis {
-  Axis(const Plot& plot, double Vertex::*coordinate) {
-    double most = plot.diagonal ? 1 : 0;
-    for (const Series& series : plot.series) {
-      for (const Vertex& point : series.line) {
-        if (is_finite(point)) most = std::max(most, point.*coordinate);
-      }
-    }
-    constexpr double kNearlyZero = 1e-30, kRounding = 1e-9;
-    if (most < kNearlyZero) most = 1;
-    step = tick_step(most);
-    ticks = static_cast<int>(std::ceil(most / step - kRounding));
+// All that the axes must reach.
+std::vector<Vertex> extent_of(const Plot& plot) {
+  std::vector<Vertex> points = plot.shows;
+  for (const Series& series : plot.series) {
+    points.insert(points.end(), series.line.begin(), series.line.end());
+    points.insert(points.end(), series.cloud.begin(), series.cloud.end());
   }
-  double pixels(double value) const { return kPlotSide * std::max(value, 0.0) / (step * ticks); }
+  std::erase_if(points, [](Vertex point) { return !is_finite(point); });
+  if (points.empty()) points.push_back({0, 0});
+  return points;
+}
 
-  double step;
-  int ticks;
+// From one round number to another.
+class Axis {
+ public:
+  Axis(const Plot& plot, double Vertex::*coordinate) {
+    constexpr double kRounding = 1e-9;
+    constexpr double kNearlyZero = 1e-30;
+    double least = INFINITY;
+    double most = -INFINITY;
+    for (const Vertex& point : extent_of(plot)) {
+      least = std::min(least, plot.diagonal ? std::min(point.x, point.y) : point.*coordinate);
+      most = std::max(most, plot.diagonal ? std::max(point.x, point.y) : point.*coordinate);
+    }
+    if (most - least <= kNearlyZero + kRounding * std::abs(most)) most += std::max(1.0, std::abs(most));
+    step_ = tick_step(most - least);
+    first_ = std::floor(least / step_ + kRounding);
+    steps_ = static_cast<int>(std::ceil(most / step_ - kRounding) - first_);
+  }
+
+  int last_tick() const { return steps_; }
+  double value(int tick) const { return (first_ + tick) * step_; }
+  double pixels(double value) const { return kPlotSide * (value / step_ - first_) / steps_; }
+
+ private:
+  double step_, first_;
+  int steps_;
 };
 
 std::string stroke_of(const Series& series) {
-  return fmt::format(R"(fill="none" stroke="{}" stroke-width="{}" stroke-linejoin="round")",
-                     series_colour(series.colour), series.bold ? 2.4 : 1.2);
+  return fmt::format(R"(fill="none" stroke="{}" stroke-width="{}" stroke-linejoin="round"{})",
+                     series_colour(series.colour), series.bold ? 2.4 : 1.2, series.dashed ? R"( stroke-dasharray="5 3")" : "");
+}
+
+// Draws in a plot's own units.
+class Canvas {
+ public:
+  explicit Canvas(const Plot& plot) : x_(plot, &Vertex::x), y_(plot, &Vertex::y) {}
+
+  Html grid() const {
+    const auto rule = [](int tick) { return tick == 0 ? R"(stroke="#5b6472")" : R"(stroke="#e6e8ec")"; };
+    Html svg;
+    for (int tick = y_.last_tick(); tick >= 0; --tick) {
+      const Vertex at = place({x_.value(0), y_.value(tick)});
+      svg += svg_line(at, {at.x + kPlotSide, at.y}, rule(tick));
+      svg += svg_text({at.x - 6, at.y + 4}, fmt::format("{:g}", y_.value(tick)), "end");
+    }
+    for (int tick = x_.last_tick(); tick >= 0; --tick) {
+      const Vertex at = place({x_.value(tick), y_.value(0)});
+      svg += svg_line(at, {at.x, kPlotTop}, rule(tick));
+      svg += svg_text({at.x, at.y + 17}, fmt::format("{:g}", x_.value(tick)));
+    }
+    return svg;
+  }
+
+  // What lies under the lines.
+  Html shading(const Series& series) const {
+    const char* colour = series_colour(series.colour);
+    Html svg;
+    std::vector<Vertex> outline;
+    for (const VerticalRange& range : series.band) outline.push_back({range.x, range.high});
+    for (size_t i = series.band.size(); i > 0; --i) outline.push_back({series.band[i - 1].x, series.band[i - 1].low});
+    if (!outline.empty()) svg += html(R"(<polygon points="{}" fill="{}" opacity="0.15"/>)", points(outline), colour);
+    for (const VerticalRange& bar : series.bars) {
+      svg += svg_line(place({bar.x, bar.low}), place({bar.x, bar.high}),
+                      fmt::format(R"(stroke="{}" stroke-width="2" opacity="0.4")", colour));
+    }
+    if (!series.cloud.empty())
+      svg += html(R"(<g fill="{}" fill-opacity="0.45">{}</g>)", colour, circles(series.cloud, /*radius=*/2.2));
+    return svg;
+  }
+
+  Html line(const Series& series) const {
+    constexpr double kTickReach = 3;
+    const char* colour = series_colour(series.colour);
+    Html svg = html(R"(<polyline points="{}" {}/>)", points(series.line), Html(stroke_of(series)));
+    for (const Vertex& at : placed(series.ticks))
+      svg += svg_line({at.x, at.y - kTickReach}, {at.x, at.y + kTickReach}, fmt::format(R"(stroke="{}" stroke-width="0.7")", colour));
+    if (!series.dots.empty()) svg += html(R"(<g fill="{}" stroke="#fff">{}</g>)", colour, circles(series.dots, /*radius=*/4));
+    return svg;
+  }
+
+  // A count under each tick.
+  Html numbers_at_risk(const Series& series, double top) const {
+    Html svg = svg_line({kPlotLeft - 46, top + 3}, {kPlotLeft - 24, top + 3}, stroke_of(series));
+    for (int tick = 0; tick <= x_.last_tick(); ++tick) {
+      const double x = x_.value(tick);
+      svg += svg_text({kPlotLeft + x_.pixels(x), top + 7}, std::to_string(series.at_risk(x)));
+    }
+    return svg;
+  }
+
+ private:
+  Vertex place(Vertex point) const { return {kPlotLeft + x_.pixels(point.x), kPlotTop + kPlotSide - y_.pixels(point.y)}; }
+
+  std::vector<Vertex> placed(const std::vector<Vertex>& vertices) const {
+    constexpr double kLeastMove = 0.2;  // In pixels. It bounds the file's size.
+    std::vector<Vertex> kept;
+    for (const Vertex& point : vertices) {
+      const Vertex at = place(point);
+      const bool moves = kept.empty() || std::hypot(at.x - kept.back().x, at.y - kept.back().y) >= kLeastMove;
+      if (is_finite(point) && moves) kept.push_back(at);
+    }
+    return kept;
+  }
+
+  Html points(const std::vector<Vertex>& vertices) const {
+    Html text;
+    for (const Vertex& at : placed(vertices)) text += html("{:.1f},{:.1f} ", at.x, at.y);
+    return text;
+  }
+
+  Html circles(const std::vector<Vertex>& centres, double radius) const {
+    Html svg;
+    for (const Vertex& at : placed(centres)) svg += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}"/>)", at.x, at.y, radius);
+    return svg;
+  }
+
+  Axis x_, y_;
+};
+
+// A long name loses its start, since a run's path and its figure differ at the end.
+std::string fitted_name(const std::string& name) {
+  constexpr size_t kMostBytes = 44;
+  constexpr int kContinuationMask = 0xC0, kContinuation = 0x80;  // Of UTF-8.
+  if (name.size() <= kMostBytes) return name;
+  size_t start = name.size() - kMostBytes;
+  while ((name[start] & kContinuationMask) == kContinuation) ++start;
+  return "…" + name.substr(start);
+}
+
+Html legend_row(const Series& series, double top) {
+  Html svg = series.cloud.empty() ? svg_line({kPlotLeft, top + 3}, {kPlotLeft + 22, top + 3}, stroke_of(series))
+                                  : html(R"(<circle cx="{}" cy="{}" r="4" fill="{}"/>)", kPlotLeft + 11, top + 3, series_colour(series.colour));
+  svg += svg_text({kPlotLeft + 29, top + 7}, fitted_name(series.name), "start");
+  return svg;
 }
 
 }  // namespace
 
 Html draw_chart(const Plot& plot) {
-  const Axis x(plot, &Vertex::x), y(plot, &Vertex::y);
-  const auto place = [&](Vertex v) { return Vertex{kPlotLeft + x.pixels(v.x), kPlotTop + kPlotSide - y.pixels(v.y)}; };
-  const auto rule = [](int tick) { return tick == 0 ? R"(stroke="#5b6472")" : R"(stroke="#e6e8ec")"; };
-  Html svg;
-  for (int tick = y.ticks; tick >= 0; --tick) {
-    const Vertex at = place({0, tick * y.step});
-    svg += svg_line(at, {at.x + kPlotSide, at.y}, rule(tick));
-    svg += svg_text({at.x - 6, at.y + 4}, fmt::format("{:g}", tick * y.step), "end");
+  const Canvas canvas(plot);
+  Html svg = canvas.grid();
+  if (plot.diagonal) {
+    svg += svg_line({kPlotLeft, kPlotTop + kPlotSide}, {kPlotLeft + kPlotSide, kPlotTop}, R"(stroke="#9aa1ac" stroke-dasharray="4 4")");
   }
-  for (int tick = x.ticks; tick >= 0; --tick) {
-    const Vertex at = place({tick * x.step, 0});
-    svg += svg_line(at, {at.x, kPlotTop}, rule(tick));
-    svg += svg_text({at.x, at.y + 17}, fmt::format("{:g}", tick * x.step));
+  for (const Series& series : plot.series) svg += canvas.shading(series);
+  for (const bool bold : {false, true}) {
+    for (const Series& series : plot.series) {
+      if (series.bold == bold) svg += canvas.line(series);
+    }
   }
-  if (plot.diagonal) svg += svg_line(place({0, 0}), place({1, 1}), R"(stroke="#9aa1ac" stroke-dasharray="4 4")");
 
-  Html bold;  // On top of the rest.
   double height = kPlotHeight;
-  for (const Series& series : plot.series) {
-    Html points;
-    constexpr double kLeastMove = 0.2;  // In pixels. It bounds the file's size.
-    Vertex last{-1, -1};
-    for (const Vertex& point : series.line) {
-      const Vertex at = place(point);
-      if (!is_finite(point) || std::hypot(at.x - last.x, at.y - last.y) < kLeastMove) continue;
-      points += html("{:.1f},{:.1f} ", at.x, at.y);
-      last = at;
-    }
-    const Html line = html(R"(<polyline points="{}" {}/>)", points, Html(stroke_of(series)));
-    if (series.bold) {
-      bold += line;
-    } else {
-      svg += line;
-    }
-    for (const Vertex& point : series.dots) {
-      if (!is_finite(point)) continue;
-      const Vertex at = place(point);
-      svg += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}" stroke="#fff"/>)", at.x, at.y,
-                  series_colour(series.colour));
-    }
-    if (series.name.empty()) continue;
-    svg += svg_line({kPlotLeft, height + 3}, {kPlotLeft + 22, height + 3}, stroke_of(series));
-    svg += svg_text({kPlotLeft + 29, height + 7}, series.name, "start");
+  const auto add_row = [&](const Html& row) {
+    svg += row;
     height += kLegendRow;
+  };
+  if (!plot.series.empty() && plot.series[0].at_risk) {
+    add_row(svg_text({kPlotLeft - 46, height + 7}, "Number at risk", "start", R"(font-weight="bold")"));
+    for (const Series& series : plot.series) add_row(canvas.numbers_at_risk(series, height));
+    height += kLegendRow / 2;
   }
-  svg += bold;
+  for (const Series& series : plot.series) {
+    if (!series.name.empty()) add_row(legend_row(series, height));
+  }
+  if (!plot.remark.empty()) add_row(svg_text({kPlotLeft, height + 7}, plot.remark, "start"));
   return svg_figure(plot, height, svg);
 }
 
@@ -157,6 +261,14 @@ Html draw_chart(const Confusion& confusion) {
     }
   }
   return svg_figure({title, "Prediction", "Label"}, kPlotHeight, svg);
+}
+
+std::string plot_file(const std::string& name) { return "plots/" + name + ".svg"; }
+
+Html saved_chart(const OutputFolder& folder, const std::string& file, const Chart& chart) {
+  const Html svg = std::visit([](const auto& data) { return draw_chart(data); }, chart);
+  write_whole(folder.file(file), svg.markup);
+  return html("<figure>{}<figcaption>{}</figcaption></figure>", svg, file);
 }
 
 }  // namespace milgrad

@@ -12,6 +12,7 @@
 #include "milgrad/tools/report/top_tiles.h"
 #include "milgrad/tools/table/text.h"
 #include "milgrad/tools/targets/target_tools.h"
+#include "milgrad/tools/table/ids.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -79,7 +80,7 @@ std::string tiles_geojson(const TileLayout& layout, const std::vector<TileColumn
   return text;
 }
 
-double number_cell(const Table& table, const TableRow& row, size_t column) {
+double read_number(const Table& table, const TableRow& row, size_t column) {
   const std::optional<double> value = parse_decimal(row[column]);
   require(value.has_value(), "{}: row {}: '{}' is not a number", table.source, row.number, row[column]);
   return *value;
@@ -103,7 +104,7 @@ TileLayout read_slide_json(const std::filesystem::path& subfolder) {
 }  // namespace
 
 std::string slide_folder(const std::string& slide_id) {
-  static const std::set<std::string> taken = {"index.html",    "metrics.json", "predictions.csv", "report.html",
+  static const std::set<std::string> taken = {"index.html",    "metrics.json", "patients.csv", "predictions.csv", "report.html",
                                               "settings.json", "status.csv",   "trained_on.json"};
   // An id that ends in the added mark gets one more, so no two ids meet.
   const std::string bare = slide_id.substr(0, slide_id.find_last_not_of('_') + 1);
@@ -111,31 +112,46 @@ std::string slide_folder(const std::string& slide_id) {
   return clashes ? slide_id + "_" : slide_id;
 }
 
-ColumnNames prediction_columns(const ModelInfo& model) {
+ColumnNames prediction_columns(const PredictionTable& table, const ModelInfo& model) {
   ColumnNames columns = target_tools(model.target).columns(model);
-  columns.insert(columns.begin(), "slide_id");
+  columns.insert(columns.begin(), table.id_column);
   return columns;
 }
 
-void add_prediction(CsvWriter& table, const std::string& slide_id, const std::vector<double>& predictions,
-                    const ModelInfo& model, double threshold) {
-  table.text(slide_id);
-  target_tools(model.target).add_cells(table, predictions, model, threshold);
+void add_prediction(CsvWriter& row, const std::string& id, const std::vector<double>& predictions, const ModelInfo& model,
+                    double threshold) {
+  row.text(id);
+  target_tools(model.target).add_cells(row, predictions, model, threshold);
 }
 
-Predictions read_predictions(const std::filesystem::path& path, const ModelInfo& model) {
-  const ColumnNames names = prediction_columns(model);
-  Table table = read_table(path, names);
-  if (table.header.size() > names.size() && table.header.back() == "case_id") table.header.pop_back();
+void add_trust(CsvWriter& row, const Prediction& prediction) {
+  const double flag = prediction.unfamiliar() ? 1 : 0;
+  row.number(std::isnan(prediction.unfamiliarity) ? NAN : flag);
+  row.number(prediction.unfamiliarity);
+  row.number(prediction.disagreement);
+}
+
+Predictions read_predictions(const std::filesystem::path& folder, const PredictionTable& kind, const ModelInfo& model) {
+  if (!exists(folder / kind.file)) return {};
+  const ColumnNames names = prediction_columns(kind, model);
+  const Table table = read_table(folder / kind.file, names);
   // By place, since classes such as "HER2" and "HER2-" have names that a search can't tell apart.
-  require(table.header == names, "{}: its columns are not those that `predict` wrote", table.source);
+  require(table.header.size() >= names.size() && std::equal(names.begin(), names.end(), table.header.begin()),
+          "{}: its columns are not those that `predict` wrote", table.source);
+  const auto place_of = [&](const char* name) -> size_t { return std::ranges::find(table.header, name) - table.header.begin(); };
+  const size_t patient = place_of("case_id");
+  const size_t unfamiliarity = place_of("unfamiliarity");
+  const size_t disagreement = place_of("disagreement");
+
   Predictions predictions;
   for (const TableRow& row : table.rows) {
     require(!predictions.contains(row[0]), "{}: row {}: {} is there twice", table.source, row.number, row[0]);
-    SlidePrediction& slide = predictions[row[0]];
+    Prediction& found = predictions[row[0]];
     for (size_t c = names.size() - model.classes.size(); c < names.size(); ++c)
-      slide.predictions.push_back(number_cell(table, row, c));
-    slide.patient = row[names.size()];
+      found.predictions.push_back(read_number(table, row, c));
+    found.patient = row[patient].empty() ? tcga_patient(row[0]) : row[patient];
+    found.unfamiliarity = parse_decimal(row[unfamiliarity]).value_or(NAN);
+    found.disagreement = parse_decimal(row[disagreement]).value_or(NAN);
   }
   return predictions;
 }
@@ -169,7 +185,7 @@ SlideScores read_tile_scores(const std::filesystem::path& subfolder, const Model
   const size_t x = table.column({"x"}), y = table.column({"y"});
   for (const TableRow& row : table.rows)
     scores.layout.corners.push_back(
-        {std::llround(number_cell(table, row, x)), std::llround(number_cell(table, row, y))});
+        {std::llround(read_number(table, row, x)), std::llround(read_number(table, row, y))});
 
   // A column for each class. The result is empty if one is missing.
   const auto values_in = [&](const ColumnNames& names) {
@@ -178,7 +194,7 @@ SlideScores read_tile_scores(const std::filesystem::path& subfolder, const Model
       const size_t column = std::ranges::find(table.header, names[c]) - table.header.begin();
       if (column == table.header.size()) return std::vector<float>();
       for (size_t tile = 0; tile < table.rows.size(); ++tile)
-        values[tile * names.size() + c] = number_cell(table, table.rows[tile], column);
+        values[tile * names.size() + c] = read_number(table, table.rows[tile], column);
     }
     return values;
   };

@@ -11,7 +11,7 @@ using Histories = std::vector<std::pair<std::string, History>>;
 
 // What `train` or `evaluate` measured, and on what.
 struct Evaluation {
-  const Results& results;
+  const Findings& findings;
   const Cohort& cohort;
   const ModelInfo& model;
   std::string command;  // Empty if unknown.

@@ -6,13 +6,15 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/cohort/classes.h"
-#include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/tools/metrics/correlation.h"
+#include "milgrad/tools/metrics/reliability.h"
 #include "milgrad/tools/table/text.h"
 
 namespace milgrad {
 namespace {
 
 constexpr int kPositive = 1;  // Of two classes.
+constexpr double kOwnThresholds = NAN;  // Each result has its own.
 
 ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort) {
   ScoredSlides scored{.classes = static_cast<int>(cohort.classes.size())};
@@ -20,97 +22,100 @@ ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort) {
     scored.probabilities.insert(scored.probabilities.end(), result.predictions.begin(), result.predictions.end());
     scored.labels.push_back(cohort.slides[result.slide].label);
     scored.patients.push_back(cohort.slides[result.slide].patient);
+    scored.thresholds.push_back(result.threshold);
   }
   return scored;
 }
 
 struct Curve {
-  FigureName area;
+  const char *name, *title, *x_label, *y_label, *area_name;
   std::vector<CurvePoint> (*points)(const ScoredSlides&, int positive);
   bool in_steps;  // So that the area under it is the average precision that is reported.
 
-  std::vector<Vertex> line(const ScoredSlides& slides, int positive) const {
-    std::vector<Vertex> vertices;
+  Plot empty_plot(const std::string& subject) const {
+    return {.title = fmt::format("{}, {}", title, subject), .x_label = x_label, .y_label = y_label, .diagonal = !in_steps, .shows = kUnitSquare};
+  }
+
+  // A name gets the area under the curve.
+  Series series(std::string label, int colour, const ScoredSlides& slides, int positive) const {
+    Series curve{.name = std::move(label), .colour = colour};
+    std::vector<Vertex>& line = curve.line;
+    double area = 0;
     for (const CurvePoint& point : points(slides, positive)) {
-      if (in_steps && !vertices.empty()) vertices.push_back({vertices.back().x, point.y});
-      vertices.push_back({point.x, point.y});
+      if (in_steps && !line.empty()) line.push_back({line.back().x, point.y});
+      if (!line.empty()) area += (point.x - line.back().x) * (point.y + line.back().y) / 2;
+      line.push_back({point.x, point.y});
     }
-    return vertices;
+    if (!curve.name.empty() && !line.empty()) curve.name += fmt::format(", {} {:.3f}", area_name, area);
+    return curve;
   }
 };
-constexpr Curve kRoc{.area = {"auc", "AUC"}, .points = roc_curve, .in_steps = false};
-constexpr Curve kPrecisionRecall{.area = {"auprc", "AUPRC"}, .points = precision_recall_curve, .in_steps = true};
+constexpr Curve kRoc{"roc", "ROC", "1 − specificity", "Sensitivity", "AUC", roc_curve, /*in_steps=*/false};
+constexpr Curve kPrecisionRecall{"precision-recall", "Precision and recall", "Recall", "Precision", "AUPRC", precision_recall_curve, /*in_steps=*/true};
 
 // Of two classes, a colour is a fold. Of more, it is a class against the rest, and its folds are the thin lines.
-std::vector<Series> curves(const Curve& curve, ScoredSet set, const Results& results, const Cohort& cohort,
-                           const MetricsFile& metrics) {
-  const auto with_area = [&](const std::string& name, const std::string& prefix) {
-    const double value = metrics.number(fmt::format("{}/{}/{}/value", prefix, set_name(set), curve.area.key));
-    return std::isnan(value) ? name : fmt::format("{}, {} {:.3f}", name, curve.area.title, value);
-  };
+Plot curve_plot(const Curve& curve, ScoredSet set, const Results& results, const Cohort& cohort) {
   const ScoredSlides whole = scored_slides(results.of(set), cohort);
   const bool two = whole.classes == 2;
-  std::vector<Series> series;
+  Plot plot = curve.empty_plot(set_name(set));
   for (int c = two ? kPositive : 0; c < whole.classes; ++c) {
-    Series bold{.name = cohort.classes[c], .colour = c, .bold = true, .line = curve.line(whole, c)};
-    if (two) {
-      bold.name = with_area(set == ScoredSet::kTest ? "Model" : "All folds", "");
-      bold.colour = Series::kBlack;
-    }
-    series.push_back(bold);
+    const char* whole_name = set == ScoredSet::kTest ? "Model" : "All folds";
+    plot.series.push_back(two ? curve.series(whole_name, Series::kBlack, whole, c) : curve.series(cohort.classes[c], c, whole, c));
+    plot.series.back().bold = true;
     for (int k = 0; k < std::ssize(results.folds); ++k) {
       const FoldResults& fold = results.folds[k];
-      Series thin{.colour = c,
-                  .line = curve.line(scored_slides(set == ScoredSet::kTest ? fold.test : fold.validation, cohort), c)};
-      if (two) {
-        thin.name = with_area(fmt::format("Fold {}", k + 1), fmt::format("/folds/{}", k));
-        thin.colour = k;
-      }
-      series.push_back(thin);
+      const ScoredSlides part = scored_slides(set == ScoredSet::kTest ? fold.test : fold.validation, cohort);
+      plot.series.push_back(two ? curve.series("Fold " + fold.name, k, part, c) : curve.series("", c, part, c));
     }
   }
-  return series;
+  return plot;
 }
 
-// Of two classes, it is of the positive one; of more, of each slide's most probable.
-Series calibration(const ScoredSlides& slides) {
-  constexpr size_t kSlidesForTenBins = 200;
-  struct Bin {
-    double count = 0, probability = 0, hits = 0;
-  };
-  std::vector<Bin> bins(slides.labels.size() < kSlidesForTenBins ? 5 : 10);
-  for (size_t i = 0; i < slides.labels.size(); ++i) {
-    const auto row = std::span(slides.probabilities).subspan(i * slides.classes, slides.classes);
-    const int c = predicted_class(row, /*threshold=*/0);
-    Bin& bin = bins[static_cast<size_t>(std::clamp(row[c] * bins.size(), 0.0, bins.size() - 1.0))];
-    bin.count += 1;
-    bin.probability += row[c];
-    if (slides.labels[i] == c) bin.hits += 1;
+Plot calibration_plot(ScoredSet set, const std::vector<Contender>& runs, const Cohort& cohort) {
+  const bool two = cohort.classes.size() == 2;
+  Plot plot{.title = fmt::format("Calibration, {}", set_name(set)),
+            .x_label = "Mean probability of " + (two ? cohort.classes[kPositive] : "the predicted class"),
+            .y_label = two ? "Share labelled " + cohort.classes[kPositive] : "Share that is right",
+            .diagonal = true,
+            .shows = kUnitSquare};
+  for (const Contender& run : runs) {
+    const std::vector<ReliabilityPoint> curve = reliability_curve(scored_slides(run.results, cohort));
+    Series series{.name = run.name, .colour = static_cast<int>(plot.series.size())};
+    for (const ReliabilityPoint& point : curve) {
+      series.line.push_back({point.probability, point.share.value});
+      series.bars.push_back({point.probability, point.share.low, point.share.high});
+    }
+    series.dots = series.line;
+    plot.series.push_back(std::move(series));
+    plot.remark = fmt::format("Groups of about {}, with 95 % intervals", run.results.size() / curve.size());
   }
-  Series series{.colour = 0, .bold = true};
-  for (const Bin& bin : bins) {
-    if (bin.count == 0) continue;
-    series.line.push_back({bin.probability / bin.count, bin.hits / bin.count});
-    series.name += fmt::format("{} {}", series.name.empty() ? "n =" : ",", bin.count);
-  }
-  series.dots = series.line;
-  return series;
+  return plot;
 }
 
 class ClassTools : public TargetTools {
  public:
+  std::string description() const override { return "classes (--label-column)"; }
+
   Cohort read_labels(const LabelOptions& options, const std::vector<InputFile>& inputs) const override {
     return read_cohort(options, inputs);
   }
 
-  void settle_outputs(Cohort& cohort, const std::string& positive) const override {
+  void settle_outputs(Cohort& cohort, const std::string& positive, int /*folds*/) const override {
     use_classes(cohort, positive_last(cohort.classes, positive));
   }
 
   void follow_model(Cohort& cohort, const ModelInfo& model) const override { use_classes(cohort, model.classes); }
 
-  std::string label_text(const Cohort& cohort, size_t slide) const override {
-    return cohort.classes[cohort.slides[slide].label];
+  void name_outputs(const Cohort& cohort, ModelInfo& model) const override { model.classes = cohort.classes; }
+
+  void add_labels(CsvWriter& table, const Cohort& cohort, size_t slide) const override {
+    table.text(cohort.classes[cohort.slides[slide].label]);
+  }
+
+  LabelOptions own_labels(const ModelInfo& model) const override {
+    LabelOptions options{.column = "label"};
+    for (const std::string& name : model.classes) options.classes[name] = name;  // Even "NA" is then a class.
+    return options;
   }
 
   std::string describe(const Cohort& cohort, const std::vector<size_t>& slides) const override {
@@ -122,8 +127,12 @@ class ClassTools : public TargetTools {
     return listed(parts);
   }
 
-  double fit_threshold(const SlideResults& results, const Cohort& cohort) const override {
-    return choose_threshold(scored_slides(results, cohort));
+  Decision fit_decision(const SlideResults& results, const Cohort& cohort, const DecisionOptions& options) const override {
+    const ScoredSlides raw = scored_slides(results, cohort);
+    const Calibration calibration = options.calibrate ? Calibration::fit(raw.probabilities, raw.labels) : Calibration();
+    SlideResults calibrated = results;
+    for (SlideResult& result : calibrated) result.predictions = calibration(result.predictions);
+    return {calibration, choose_threshold(scored_slides(calibrated, cohort), options.goal)};
   }
 
   Verdict verdict(const std::vector<double>& predictions, const ModelInfo& model, double threshold) const override {
@@ -162,51 +171,79 @@ class ClassTools : public TargetTools {
     for (const double probability : predictions) table.number(probability);
   }
 
-  nlohmann::ordered_json preamble(const Results& results, const Cohort& cohort) const override {
-    nlohmann::ordered_json start = {{"classes", cohort.classes}};
-    if (cohort.classes.size() > 2) return start;
-    start["positive"] = cohort.classes[kPositive];
-    start["threshold"] = results.threshold;
-    if (!results.folds.empty()) start["fold_threshold"] = results.fold_threshold;
+  nlohmann::ordered_json preamble(const ModelInfo& model) const override {
+    nlohmann::ordered_json start = {{"classes", model.classes}};
+    if (model.classes.size() > 2) return start;
+    start["positive"] = model.classes[kPositive];
+    start["threshold"] = model.threshold;
     return start;
   }
 
-  nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort, double threshold) const override {
-    const ScoredSlides scored = scored_slides(results, cohort);
-    nlohmann::ordered_json all;
-    for (const auto& [name, estimate] : classification_metrics(scored, threshold))
-      all[name] = {{"value", estimate.value}, {"low", estimate.low}, {"high", estimate.high}};
-    all["confusion"] = confusion_matrix(scored, threshold);
-    return all;
+  Measure measure(const SlideResults& results, const Cohort& cohort) const override {
+    return probability_measure(scored_slides(results, cohort));
   }
 
   std::string leading_figure() const override { return "auc"; }
 
-  std::vector<std::string> chart_names() const override {
-    return {"roc", "precision-recall", "confusion", "calibration"};
+  nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort) const override {
+    const ScoredSlides scored = scored_slides(results, cohort);
+    nlohmann::ordered_json all = estimates_json(classification_metrics(scored, kOwnThresholds));
+    all["confusion"] = confusion_matrix(scored, kOwnThresholds);
+    const bool has_one_threshold = std::ranges::min(scored.thresholds) == std::ranges::max(scored.thresholds);
+    if (scored.classes == 2 && has_one_threshold) all["threshold"] = scored.thresholds[0];
+    return all;
   }
 
-  std::vector<Chart> charts(ScoredSet set, const Results& results, const Cohort& cohort,
-                            const MetricsFile& metrics) const override {
-    const std::vector<std::string>& classes = cohort.classes;
-    const ScoredSlides slides = scored_slides(results.of(set), cohort);
-    const std::string name = set_name(set);
-    const bool two = classes.size() == 2;
-    return {Plot{.title = "ROC, " + name,
-                 .x_label = "1 − specificity",
-                 .y_label = "Sensitivity",
-                 .diagonal = true,
-                 .series = curves(kRoc, set, results, cohort, metrics)},
-            Plot{.title = "Precision and recall, " + name,
-                 .x_label = "Recall",
-                 .y_label = "Precision",
-                 .series = curves(kPrecisionRecall, set, results, cohort, metrics)},
-            Confusion{"Confusion matrix, " + name, classes, confusion_matrix(slides, results.threshold_of(set))},
-            Plot{.title = "Calibration, " + name,
-                 .x_label = "Mean probability of " + (two ? classes[kPositive] : "the predicted class"),
-                 .y_label = two ? "Share labelled " + classes[kPositive] : "Share that is right",
-                 .diagonal = true,
-                 .series = {calibration(slides)}}};
+  void add_details(nlohmann::ordered_json& figures, const SlideResults& results, const Cohort& cohort) const override {
+    const ScoredSlides scored = scored_slides(results, cohort);
+    for (int c = 0; c < scored.classes; ++c) {
+      nlohmann::ordered_json row = {{"class", cohort.classes[c]}, {"count", std::ranges::count(scored.labels, c)}};
+      row.update(estimates_json(class_metrics(scored, c, kOwnThresholds)));
+      figures["by_class"].push_back(row);
+    }
+  }
+
+  // Of more than two classes, the best one's, with Bonferroni's correction.
+  double p_value(const SlideResults& results, const Cohort& cohort) const override {
+    const int classes = static_cast<int>(cohort.classes.size());
+    double least = NAN;
+    for (int c = classes == 2 ? kPositive : 0; c < classes; ++c) {
+      std::vector<double> probabilities, members;
+      for (const SlideResult& result : results) {
+        probabilities.push_back(result.predictions[c]);
+        members.push_back(cohort.slides[result.slide].label == c ? 1 : 0);
+      }
+      least = std::fmin(least, association_p_value(mid_ranks(probabilities), members));
+    }
+    return classes == 2 ? least : std::min(least * classes, 1.0);
+  }
+
+  std::vector<std::string> chart_names() const override {
+    return {kRoc.name, kPrecisionRecall.name, "confusion", "calibration"};
+  }
+
+  std::vector<Chart> charts(ScoredSet set, const Results& results, const Cohort& cohort) const override {
+    const SlideResults scored = results.of(set);
+    return {curve_plot(kRoc, set, results, cohort), curve_plot(kPrecisionRecall, set, results, cohort),
+            Confusion{fmt::format("Confusion matrix, {}", set_name(set)), cohort.classes,
+                      confusion_matrix(scored_slides(scored, cohort), kOwnThresholds)},
+            calibration_plot(set, {{"", scored}}, cohort)};
+  }
+
+  // Of more than two classes, each has its own curves.
+  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs, const Cohort& cohort) const override {
+    const bool two = cohort.classes.size() == 2;
+    std::vector<NamedChart> all;
+    for (const Curve& curve : {kRoc, kPrecisionRecall}) {
+      for (int c = two ? kPositive : 0; c < std::ssize(cohort.classes); ++c) {
+        Plot plot = curve.empty_plot(two ? set_name(set) : cohort.classes[c]);
+        for (int run = 0; run < std::ssize(runs); ++run)
+          plot.series.push_back(curve.series(runs[run].name, run, scored_slides(runs[run].results, cohort), c));
+        all.push_back({two ? curve.name : fmt::format("{}-{}", curve.name, c + 1), plot});
+      }
+    }
+    all.push_back({"calibration", calibration_plot(set, runs, cohort)});
+    return all;
   }
 
   ColumnNames appraisal_columns(const Cohort& cohort) const override {
@@ -215,9 +252,13 @@ class ClassTools : public TargetTools {
     return names;
   }
 
-  Appraisal appraise(const SlideResult& result, const Cohort& cohort, double threshold) const override {
+  std::string appraisal_order() const override {
+    return "The worst mistakes come first: those that gave their label the least probability.";
+  }
+
+  Appraisal appraise(const SlideResult& result, const Cohort& cohort) const override {
     const int label = cohort.slides[result.slide].label;
-    const int predicted = predicted_class(result.predictions, threshold);
+    const int predicted = predicted_class(result.predictions, result.threshold);
     const bool right = predicted == label;
     Appraisal row{.right = right,
                   .merit = result.predictions[label],

@@ -9,6 +9,6 @@ namespace milgrad {
 // thresholds are set.
 void drop_regions_of_negative_slides(Results& results, const ModelInfo& model);
 
-std::string metrics_json(const Results& results, const Cohort& cohort, const TargetTools& target);
+std::string metrics_json(const Findings& findings, const Cohort& cohort, const ModelInfo& model);
 
 }  // namespace milgrad

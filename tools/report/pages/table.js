@@ -1,7 +1,7 @@
-// Sorts the page's table by the heading that is pressed, and filters its rows.
-const body = document.querySelector('tbody');
+// Sorts the page's long table by the heading that is pressed, and filters its rows.
+const body = document.querySelector('.rows tbody');
 const rows = [...(body?.rows ?? [])];
-const headings = [...document.querySelectorAll('th')];
+const headings = [...document.querySelectorAll('.rows th')];
 const names = new Intl.Collator(undefined, {numeric: true});
 
 function compare(a, b) {
