@@ -40,6 +40,11 @@ Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin = 1,
 // What these losses and NT-Xent are made of. Weighting a loss by its formula's `scale` costs no further kernel.
 Tensor row_loss(const math::LogSumLoss& formula, const Tensor& scores, const Tensor& labels = {});
 
+// Cox's negative log partial likelihood with Efron's ties, as a mean over the events, or 0 if there is none. Each input
+// is [patients] or [patients, 1], in any order of time. Events are 1, or 0 for the censored. Only `risks` has a
+// gradient. A risk that is not finite, a time of NaN or any other event gives NaN.
+Tensor cox_loss(const Tensor& risks, const Tensor& times, const Tensor& events);
+
 Tensor unit_rows(const Tensor& x);
 // NT-Xent of each tile against the bags' vectors, with its own bag as the positive and only the others in the
 // denominator. Bags are equal runs of tiles, and there must be two.

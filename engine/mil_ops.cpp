@@ -23,6 +23,11 @@ Tensor named_row_loss(const char* name, const math::LogSumLoss& formula, const T
   });
 }
 
+void expect_one_value_each(const char* what, const Tensor& x, int64_t count, const Tensor& beside) {
+  expect_given(what, x);
+  expect_shape(what, x, x.rank() == 1 ? Shape{count} : Shape{count, 1}, beside);
+}
+
 }  // namespace
 
 Tensor row_loss(const math::LogSumLoss& formula, const Tensor& scores, const Tensor& labels) {
@@ -162,6 +167,23 @@ Tensor cross_entropy(const Tensor& scores, const Tensor& labels) {
 
 Tensor smooth_svm(const Tensor& scores, const Tensor& labels, double margin, double temperature) {
   return named_row_loss("smooth_svm", math::LogSumLoss::smooth_svm(margin, temperature), scores, labels);
+}
+
+Tensor cox_loss(const Tensor& risks, const Tensor& times, const Tensor& events) {
+  expect_one_value_each("cox_loss: risks", risks, kAnySize, risks);
+  expect_one_value_each("cox_loss: times", times, risks.size(), risks);
+  expect_one_value_each("cox_loss: events", events, risks.size(), risks);
+  const Tensor real_risks = to_real(risks);
+  const Tensor real_times = to_real(times);
+  const Tensor real_events = to_real(events);
+  const Device& device = risks.device();
+  const Tensor loss = Tensor::empty(device, {1}, real_risks.type());
+  const Tensor slopes = Tensor::empty(device, risks.shape(), real_risks.type());
+  device.run(op::CoxLoss{real_risks.buffer(), real_times.buffer(), real_events.buffer(), loss.buffer(), slopes.buffer(),
+                         risks.size()});
+  return record(loss, {real_risks}, [=](const Tensor& gradient, const Tensor&) {
+    add_grad(real_risks, is_default_seed(gradient) ? slopes : slopes * gradient);
+  });
 }
 
 Tensor unit_rows(const Tensor& x) {

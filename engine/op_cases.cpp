@@ -188,6 +188,27 @@ Cases mil_cases(const CaseSizes& s) {
   };
 }
 
+Cases cox_cases(const CaseSizes& s) {
+  constexpr double kManyTimes = 1e6, kFewTimes = 3;
+  constexpr double kFarRisk = 128;  // Its exponential is beyond float32.
+  constexpr int64_t kMostInABatch = 64;
+  const Shape column{s.rows, 1}, batch{std::min(s.rows, kMostInABatch)};
+  const CaseInput risks{column, kReal, 4}, events{column, kWhole, 2};
+  const CaseInput times{column, kWhole, kManyTimes}, tied_times{column, kWhole, kFewTimes};
+  const OpCase::Function loss = [](Inputs x) { return cox_loss(x[0], x[1], x[2]); };
+  const auto with_every_event = [=](double event) {
+    return [=](Inputs x) { return cox_loss(x[0], x[1], Tensor::full(x[0].device(), column, event)); };
+  };
+  return {
+      {"cox_loss", {risks, times, events}, loss},
+      {"cox_loss_batch", {{batch, kReal, 4}, {batch, kWhole, kMostInABatch}, {batch, kWhole, 2}}, loss},
+      {"cox_loss_ties", {risks, tied_times, events}, loss},
+      {"cox_loss_far_risks", {{column, kReal, kFarRisk}, times, events}, loss},
+      {"cox_loss_all_events", {risks, tied_times}, with_every_event(1)},
+      {"cox_loss_no_events", {risks, times}, with_every_event(0)},
+  };
+}
+
 Cases image_cases(const CaseSizes& s) {
   const auto images = [&](int64_t channels) {
     return CaseInput{{s.images, s.rows_of_pixels, s.columns_of_pixels, channels}, kStored};
@@ -273,7 +294,7 @@ Cases transformer_cases(const CaseSizes& s) {
 
 std::vector<OpCase> op_cases(CaseSize size) {
   Cases all;
-  for (const auto& group : {general_cases, mil_cases, image_cases, transformer_cases}) {
+  for (const auto& group : {general_cases, mil_cases, cox_cases, image_cases, transformer_cases}) {
     for (OpCase& op_case : group(sizes_of(size))) all.push_back(std::move(op_case));
   }
   return all;

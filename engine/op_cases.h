@@ -12,6 +12,7 @@ struct CaseInput {
     kStored,    // The same, in the storage type.
     kPositive,  // In (scale / 2, 3·scale / 2).
     kIndices,   // int32 below scale.
+    kWhole,     // Whole numbers below scale, in the real type, with no gradient.
     kPixels,    // uint8
   };
   Shape shape;

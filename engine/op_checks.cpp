@@ -15,6 +15,11 @@ Tensor make_input(const CaseInput& input, const Device& device, Random random) {
     for (int32_t& index : indices) index = random.below(input.scale);
     return Tensor::from_indices(device, indices);
   }
+  if (input.kind == CaseInput::kWhole) {
+    std::vector<float> numbers(count);
+    for (float& number : numbers) number = random.below(input.scale);
+    return Tensor::from(device, input.shape, numbers);
+  }
   if (input.kind == CaseInput::kPixels) {
     std::vector<uint8_t> bytes(count);
     for (uint8_t& byte : bytes) byte = random.below(256);

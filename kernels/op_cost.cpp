@@ -60,6 +60,7 @@ OpCost cost(const op::AttentionPoolGrad& op) {
   return streaming("attention_pool_grad", f.values, f.bags.total_rows * f.width, 2, 4 * f.branches);
 }
 OpCost cost(const op::RowLoss& op) { return streaming("row_loss", op.scores, op.rows * op.columns, 2, 40); }
+OpCost cost(const op::CoxLoss& op) { return streaming("cox_loss", op.risks, op.count, 4, 100); }
 OpCost cost(const op::UnitRows& op) {
   return streaming("unit_rows", op.in, op.rows * op.columns, op.gradient ? 3 : 2, op.gradient ? 7 : 3);
 }

@@ -6,6 +6,7 @@
 
 #include "milgrad/kernels/buffer.h"
 #include "milgrad/kernels/math/attention.h"
+#include "milgrad/kernels/math/cox.h"
 #include "milgrad/kernels/math/elementwise.h"
 #include "milgrad/kernels/math/image.h"
 #include "milgrad/kernels/math/losses.h"
@@ -151,6 +152,13 @@ struct RowLoss {
   math::LogSumLoss formula;
   Buffer scores, labels, loss, gradient;
   int64_t rows, columns;
+};
+
+// The mean over events of Cox's loss, and its gradient by the risks. Both are 0 without an event, and NaN if any
+// math::CoxPatient is not valid.
+struct CoxLoss {
+  Buffer risks, times, events, loss, gradient;
+  int64_t count;
 };
 
 // Scales rows to length one or, given `gradient`, is the backward pass of that.
@@ -301,7 +309,7 @@ struct SelfAttentionGrad {
 
 // Back ends visit this with their overloads, so one that lacks an op does not compile.
 using Any = std::variant<Fill, Copy, Elementwise, Rearrange, Reduce, Cumsum, Matmul, Drop, EpilogueGrad, Gather, TopK,
-                         Sample, GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss,
+                         Sample, GatedAttention, GatedAttentionGrad, AttentionPool, AttentionPoolGrad, RowLoss, CoxLoss,
                          UnitRows, RowDots, RowDotsGrad, Clip, Update, Pixels, Conv, ConvInputGrad, ConvFilterGrad,
                          MaxPool, MaxPoolGrad, MeanPool, BatchNorm, BatchNormGrad, LayerNorm, LayerNormGrad, Activate,
                          ActivateGrad, SelfAttention, SelfAttentionGrad>;

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "milgrad/kernels/cpu/threads.h"
 #include "milgrad/kernels/error.h"
@@ -29,6 +30,7 @@ HWY_BEFORE_NAMESPACE();
 #include "milgrad/kernels/cpu/conv-inl.h"
 #include "milgrad/kernels/cpu/image-inl.h"
 #include "milgrad/kernels/cpu/attention-inl.h"
+#include "milgrad/kernels/cpu/cox-inl.h"
 #include "milgrad/kernels/cpu/transformer-inl.h"
 HWY_AFTER_NAMESPACE();
 // clang-format on

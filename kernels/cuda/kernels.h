@@ -53,6 +53,7 @@ void execute(const op::GatedAttentionGrad& op, const Context& context);
 void execute(const op::AttentionPool& op, const Context& context);
 void execute(const op::AttentionPoolGrad& op, const Context& context);
 void execute(const op::RowLoss& op, const Context& context);
+void execute(const op::CoxLoss& op, const Context& context);
 void execute(const op::UnitRows& op, const Context& context);
 
 void execute(const op::Pixels& op, const Context& context);

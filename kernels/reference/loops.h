@@ -22,6 +22,7 @@ struct Loops : Bookkeeping<double> {
   static void execute(const op::GatedAttentionGrad& op);
   static void execute(const op::AttentionPool& op);
   static void execute(const op::AttentionPoolGrad& op);
+  static void execute(const op::CoxLoss& op);
 
   static void execute(const op::Pixels& op);
   static void execute(const op::Conv& op);

@@ -2,6 +2,7 @@
 #include "emulator.h"
 #include "milgrad/bench/ladders/ladder.h"
 #include "milgrad/engine/replay.h"
+#include "milgrad/tests/support/cox_checks.h"
 #include "milgrad/tests/support/gpu_checks.h"
 
 namespace milgrad {
@@ -27,6 +28,24 @@ TEST(Emulated, EveryModelMatchesTheReference) { expect_every_model_agrees(emulat
 TEST(Emulated, TopKTakesManyRowsAndTies) {
   for (const Turns turns : {Turns::kForward, Turns::kReversed})
     expect_top_k_agrees(emulated(Precision::kFloat32, turns), 2500);
+}
+
+TEST(Emulated, CoxLossIsRight) {
+  for (const Turns turns : {Turns::kForward, Turns::kReversed})
+    expect_cox_is_right(emulated(Precision::kFloat32, turns), 1500);
+}
+
+// The emulator refuses a download while it records.
+TEST(Emulated, CoxLossCanBeReplayedAsTheEventsChange) {
+  const Device device = emulated(Precision::kFloat32);
+  const Tensor risks = Tensor::full(device, {2}, 0), times = Tensor::full(device, {2}, 0);
+  const Tensor events = Tensor::full(device, {2}, 0), loss = Tensor::full(device, {1}, 0);
+  Replayer replayer(device);
+  for (const double event : {1, 0, 1, 0}) {
+    events.fill(event);
+    replayer.run(0, [&] { loss.copy_from(cox_loss(risks, times, events)); });
+    EXPECT_NEAR(loss.item(), event * std::numbers::ln2 / 2, 1e-6);
+  }
 }
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {

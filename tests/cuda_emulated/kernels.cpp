@@ -3,6 +3,7 @@
 #include "milgrad/kernels/cuda/activation.cu"
 #include "milgrad/kernels/cuda/attention_pool.cu"
 #include "milgrad/kernels/cuda/batch_norm.cu"
+#include "milgrad/kernels/cuda/cox.cu"
 #include "milgrad/kernels/cuda/epilogue.cu"
 #include "milgrad/kernels/cuda/gated_attention.cu"
 #include "milgrad/kernels/cuda/general.cu"

@@ -105,6 +105,9 @@ TEST(Autograd, AnErrorNamesTheOpAndTheArgument) {
   EXPECT_FAILS(matmul(reshape(x, {2, 2, 3}), reshape(x, {1, 3, 4})), "matmul: b has the shape [1, 3, 4]");
   EXPECT_FAILS(concat({labels, row}, 0), "concat: a part must be int32");
   EXPECT_FAILS(cross_entropy(x, labels), "cross_entropy: labels has the shape [3], not [4]");
+  EXPECT_FAILS(cox_loss(x, row, row), "cox_loss: risks has the shape [4, 3], not [-1, 1]");
+  EXPECT_FAILS(cox_loss(row, row.view({4}), row), "cox_loss: times has the shape [4], not [5]");
+  EXPECT_FAILS(cox_loss(row.view({3}), row.view({3}), labels), "cox_loss: events must be floating-point");
   EXPECT_FAILS(layer_norm(x, row, row, 0), "layer_norm: gain has the shape [5], not [3]");
   EXPECT_FAILS(mean_pool_bags(x, Segments(device, std::vector<int64_t>{1, 2})), "mean_pool_bags: segments has 3 rows");
   EXPECT_FAILS(Segments(device, std::vector<int64_t>{1, 0}), "Segments: sizes has a bag of 0 rows");

@@ -4,6 +4,7 @@
 #include "milgrad/engine/noise.h"
 #include "milgrad/engine/optimizer.h"
 #include "milgrad/engine/transformer_ops.h"
+#include "milgrad/tests/support/cox_checks.h"
 #include "milgrad/tests/support/devices.h"
 
 namespace milgrad {
@@ -208,6 +209,38 @@ TEST_F(Values, CoxsLikelihoodCanBeComposed) {
   const Tensor sorted = gather(risks - max(detach(risks), 0), latest_first);
   const Tensor loss = -mean((sorted - log(cumsum(exp(sorted), 0))) * gather(events, latest_first));
   EXPECT_NEAR(loss.item(), -std::log(2.0 / 6) / 3, 1e-12);
+}
+
+TEST_F(Values, CoxLoss) {
+  expect_worked_cox_values(device);
+  expect_cox_takes_far_risks(device);
+  expect_cox_shows_bad_inputs(device);
+}
+
+// Row i of each mask picks out the patients who count for patient i.
+TEST_F(Values, CoxLossEqualsItsComposedForm) {
+  constexpr int64_t kPatients = 9;
+  const Shape column{kPatients, 1}, row{1, kPatients};
+  const Tensor risks = random(column);
+  const Tensor times = of(column, {3, 0, 3, 7, 0, 3, 1, 3, 7});
+  const Tensor events = of(column, {1, 1, 0, 1, 1, 1, 0, 1, 0});
+  const Tensor places = cumsum(Tensor::full(device, column, 1), 0);
+  const Tensor at_risk = less_equal(times, reshape(times, row));
+  const Tensor tied = equal(times, reshape(times, row)) * reshape(events, row);
+  const Tensor turns = sum(tied * greater(places, reshape(places, row)), 1);
+  const Tensor gone = events * turns / maximum(sum(tied, 1), 1);
+  const Tensor totals = matmul(at_risk, exp(risks)) - gone * matmul(tied, exp(risks));
+  expect_same({risks}, cox_loss(risks, times, events), sum(events * (log(totals) - risks)) / sum(events));
+}
+
+TEST_F(Values, CoxLossGivesOnlyTheRisksAGradient) {
+  const Tensor risks = random({2, 1});
+  const Tensor times = of({2}, {1, 2}).require_grad();
+  const Tensor events = of({2}, {1, 0}).require_grad();
+  backward(cox_loss(risks, times, events));
+  EXPECT_THAT(risks.grad().shape(), ElementsAre(2, 1));
+  EXPECT_FALSE(times.node().grad);
+  EXPECT_FALSE(events.node().grad);
 }
 
 TEST_F(Values, BatchedMatmul) {

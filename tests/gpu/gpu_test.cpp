@@ -3,6 +3,7 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/end_to_end/tile_net.h"
+#include "milgrad/tests/support/cox_checks.h"
 #include "milgrad/tests/support/gpu_checks.h"
 
 namespace milgrad {
@@ -57,6 +58,8 @@ TEST_F(Gpu, EveryModelMatchesTheReference) {
 }
 
 TEST_F(Gpu, TopKTakesManyRowsAndTies) { expect_top_k_agrees(gpu(kFloat32), 200'000); }
+
+TEST_F(Gpu, CoxLossIsRight) { expect_cox_is_right(gpu(kFloat32), 10'000); }
 
 TEST_F(Gpu, ReplayedStepsEqualEagerOnes) {
   for (const char* recipe : {"clam-sb", "clam-mb", "clam-mixed", "ms-clam"}) {

@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 
 #include "milgrad/engine/transformer_ops.h"
+#include "milgrad/tests/support/cox_checks.h"
 #include "milgrad/tests/support/devices.h"
 
 namespace milgrad {
@@ -164,6 +165,10 @@ TEST(Formulas, FastExpIsGoodToAFewUnitsInTheLastPlace) {
     ASSERT_NEAR(math::exp(x) / std::exp(double{x}), 1, 2.4e-7) << x;
   }
   EXPECT_TRUE(std::isnan(math::exp(NAN)));
+}
+
+TEST(Cpu, CoxLossIsRight) {
+  for (const Device& device : cpu_devices()) expect_cox_is_right(device, 1500);
 }
 
 }  // namespace

@@ -181,6 +181,18 @@ void score(Job& job) {
   for (const auto& [name, estimate] : classification_metrics(slides, 0.5, 0, 10)) job.put(name, {estimate.value});
 }
 
+void cox_loss_and_gradient(Job& job) {
+  const Device device = job.device();
+  const auto tensor = [&](const std::string& name) {
+    return Tensor::from(device, job.input(name).shape, job.input(name).floats());
+  };
+  const Tensor risks = tensor("risks").require_grad();
+  const Tensor loss = cox_loss(risks, tensor("times"), tensor("events"));
+  backward(loss);
+  job.put("loss", loss.values());
+  job.put("gradient", risks.grad().values());
+}
+
 // The first tissue tiles of a slide, at level 0.
 void read_tiles(Job& job) {
   const Slide slide(job.text("slide"), {.missing_mpp = 0.5});
@@ -228,10 +240,11 @@ void time_adam(Job& job) {
 }
 
 void run_job(std::span<char*> arguments) {
-  const std::map<std::string, void (*)(Job&)> jobs{
-      {"clam", clam_steps},  {"fit", clam_fit},        {"tile-net", tile_net_steps},
-      {"features", encode},  {"metrics", score},       {"tiles", read_tiles},
-      {"slide", make_slide}, {"time-adam", time_adam}, {"weights", make_weights}};
+  const std::map<std::string, void (*)(Job&)> jobs{{"clam", clam_steps},         {"fit", clam_fit},
+                                                   {"tile-net", tile_net_steps}, {"features", encode},
+                                                   {"metrics", score},           {"tiles", read_tiles},
+                                                   {"slide", make_slide},        {"time-adam", time_adam},
+                                                   {"weights", make_weights},    {"cox", cox_loss_and_gradient}};
   require(!arguments.empty(), "name a job");
   Job job;
   for (const std::string argument : arguments.subspan(1)) {

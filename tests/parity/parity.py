@@ -1,4 +1,4 @@
-"""Holds milgrad to PyTorch and scikit-learn, and prints each figure beside its limit.
+"""Holds milgrad to PyTorch, scikit-learn and lifelines, and prints each figure beside its limit.
 
 Run it through bench/peers/python.sh, or from one folder with the files of bench/peers.
 """
@@ -23,6 +23,7 @@ from setting import Setting
 from torch import Tensor
 
 Figure = tuple[str, float, float | None]  # What, its value, and its limit if it has one.
+COX_LIMIT = 1e-5  # Relative. A GPU sums over all the patients in float32.
 
 
 @dataclass
@@ -163,6 +164,58 @@ def metrics(context: Context) -> Iterator[Figure]:
         yield name, float(torch.tensor(values).max()), 1e-7  # The driver's file holds float32.
 
 
+def efron(risks: Tensor, times: Tensor, events: Tensor) -> Tensor:
+    """Efron's formula as it is printed, one event time after another. Float64 holds e^±300 with no shift."""
+    hazards, likelihood = risks.exp(), risks.new_zeros(())
+    for time in times[events == 1].unique():
+        tied = (times == time) & (events == 1)
+        gone = torch.arange(int(tied.sum()), dtype=risks.dtype) / tied.sum()
+        totals = hazards[times >= time].sum() - gone * hazards[tied].sum()
+        likelihood = likelihood + risks[tied].sum() - totals.log().sum()
+    return -likelihood / events.sum()
+
+
+def cox_cohort(patients: int, distinct_times: int) -> dict[str, Tensor]:
+    generator = torch.Generator().manual_seed(patients)
+    return {
+        "risks": torch.randn(patients, generator=generator),
+        "times": torch.randint(distinct_times, (patients,), generator=generator).float(),
+        "events": (torch.rand(patients, generator=generator) < 0.6).float(),
+    }
+
+
+def cox(context: Context) -> Iterator[Figure]:
+    for patients, distinct_times in ((32, 10**6), (32, 4), (512, 100), (10_000, 2000)):
+        cohort = cox_cohort(patients, distinct_times)
+        noise, times = cohort["risks"], cohort["times"]
+        for name, risks in {
+            "usual risks": noise,
+            "risks near ±80 at random": 80 * noise.flip(0).sign() + noise,
+            "risks near +80 early and -80 late": torch.where(times < times.median(), 80, -80) + noise,
+            "risks from +250 down to -250": 250 - 500 * times / distinct_times + 30 * noise.clamp(-1, 1),
+        }.items():
+            ours = call(context.setting, "cox", cohort | {"risks": risks}, precision="fp32")
+            exact = risks.double().requires_grad_()
+            truth = efron(exact, times, cohort["events"])
+            (gradient,) = torch.autograd.grad(truth, exact)
+            what = f"{patients} patients, {distinct_times} times, {name}"
+            yield f"{what}: loss", abs(ours["loss"].item() / truth.item() - 1), COX_LIMIT
+            yield f"{what}: gradient", float((ours["gradient"] - gradient).norm() / gradient.norm()), COX_LIMIT
+
+
+def lifelines(context: Context) -> Iterator[Figure]:
+    """lifelines fits a model, and its log-likelihood must be ours at the risks that it fitted."""
+    for patients, distinct_times in ((32, 4), (512, 100), (10_000, 2000)):
+        cohort = cox_cohort(patients, distinct_times)
+        cohort["risks"] -= 2 * cohort["times"] / distinct_times  # Something to fit.
+        table = import_module("pandas").DataFrame({name: values.double().numpy() for name, values in cohort.items()})
+        model = import_module("lifelines").CoxPHFitter().fit(table, "times", "events")
+        fitted = cohort["risks"] * float(model.params_["risks"])
+        ours = call(context.setting, "cox", cohort | {"risks": fitted}, precision="fp32")
+        truth = -model.log_likelihood_ / float(cohort["events"].sum())
+        yield f"{patients} patients, {distinct_times} times: loss", abs(float(ours["loss"]) / truth - 1), COX_LIMIT
+
+
 def test_auc(context: Context, folder: Path | None) -> Iterator[Figure]:
     assert context.data
     yield from import_module("whole_training").compare(context.setting, context.data / "pcam-slides", folder)
@@ -183,6 +236,8 @@ def main() -> int:
         "clam": clam,
         "resnet18": resnet18,
         "vgg19": vgg19,
+        "cox": cox,
+        "lifelines": lifelines,
         "metrics": metrics,
         "vit": vit,
         "auc": partial(test_auc, folder=options.features),
@@ -192,7 +247,7 @@ def main() -> int:
         parser.error(f"no part {', '.join(unknown)}: choose from {', '.join(parts)}")
     if not data.is_dir():
         print("No MILGRAD_TEST_DATA: tiles are generated, weights are seeded, and auc and peers-bf16 are skipped.")
-    chosen = options.parts or list(parts)[: 4 if options.device == "cuda" else 7]
+    chosen = options.parts or list(parts)[: 5 if options.device == "cuda" else 9]
     chosen = [part for part in chosen if data.is_dir() or part not in ("auc", "peers-bf16")]
     failed = False
     with tempfile.TemporaryDirectory() as work:
