@@ -13,9 +13,10 @@
 namespace milgrad {
 namespace {
 
-// Bags of normal noise, whose classes take turns, as do events and censoring. The value and each further column hold 1, 2, 3...
-std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<int64_t>& sizes,
-                                       const HeadTask& task, const std::vector<std::string>& columns = {}) {
+// Bags of normal noise, whose classes take turns, as do events and censoring. The value and each further column hold 1,
+// 2, 3...
+std::shared_ptr<BagStore> made_up_bags(const Device& device, const std::vector<int64_t>& sizes, const HeadTask& task,
+                                       const std::vector<std::string>& columns = {}) {
   std::vector<Bag> bags;
   for (const int64_t tiles : sizes) {
     Bag bag{.label = static_cast<int32_t>(std::ssize(bags) % task.classes), .tiles = tiles};
@@ -135,13 +136,13 @@ ModelCase recipe_case(const Recipe& recipe, const HeadTask& task, int bag_count)
             std::vector<int> members = all_bags(*bags);
             const BatchMaker make_batch(*bags, target_named(task.target).columns(*bags, members));
             members.pop_back();
-            return ModelCase::Instance{
-                network->parameters().trained(), [=] {
-                  const Batch batch = make_batch(members, features_of(*bags, members));
-                  Noise noise(1);
-                  const Training training{recipe, *network, target_named(task.target), *bags};
-                  return recipe_loss(training, batch, network->forward(batch.features, batch.bags, noise));
-                }};
+            return ModelCase::Instance{network->parameters().trained(), [=] {
+                                         const Batch batch = make_batch(members, features_of(*bags, members));
+                                         Noise noise(1);
+                                         const Training training{recipe, *network, target_named(task.target), *bags};
+                                         return recipe_loss(training, batch,
+                                                            network->forward(batch.features, batch.bags, noise));
+                                       }};
           }};
 }
 
@@ -149,7 +150,8 @@ double made_up_validation_score(const Recipe& recipe, const HeadTask& task) {
   if (!recipe.validation) return 0;
   // Bags of one tile whose features stand for logits.
   const std::vector<int64_t> sizes(4 * task.classes, 1);
-  const auto bags = made_up_bags(Device::reference(), sizes, {task.config(recipe).outputs, task.classes}, recipe.columns);
+  const auto bags =
+      made_up_bags(Device::reference(), sizes, {task.config(recipe).outputs, task.classes}, recipe.columns);
   const std::vector<int> members = all_bags(*bags);
   const BatchMaker make_batch(*bags, target_named(task.target).columns(*bags, members));
   const Batch batch = make_batch(members, features_of(*bags, members));
@@ -189,8 +191,7 @@ std::vector<ModelCase> model_cases(int64_t width) {
   };
   constexpr int kMostBags = 6;
   for (const Recipe& recipe : recipes()) {
-    if (!is_built_in(recipe))
-      cases.push_back(recipe_case(recipe, {4 * width}, std::min(recipe.batch, kMostBags)));
+    if (!is_built_in(recipe)) cases.push_back(recipe_case(recipe, {4 * width}, std::min(recipe.batch, kMostBags)));
   }
   return cases;
 }

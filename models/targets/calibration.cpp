@@ -12,8 +12,9 @@ std::vector<double> logits_of(std::span<const double> probabilities) {
   constexpr double kLeastProbability = 1e-300;
   const double highest = std::ranges::max(probabilities);
   std::vector<double> logits(probabilities.size());
-  std::ranges::transform(probabilities, logits.begin(),
-                         [&](double probability) { return std::log(std::max(probability, kLeastProbability) / highest); });
+  std::ranges::transform(probabilities, logits.begin(), [&](double probability) {
+    return std::log(std::max(probability, kLeastProbability) / highest);
+  });
   return logits;
 }
 

@@ -8,7 +8,8 @@
 
 namespace milgrad {
 
-BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes, const Lender& borrow)
+BagStore::BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes,
+                   const Lender& borrow)
     : device_(device), bags_(std::move(bags)), width_(width), read_(std::move(read)), resident_(bags_.size()) {
   require(!bags_.empty(), "there are no bags to train on");
   const DType type = device.info().storage;

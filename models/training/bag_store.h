@@ -27,7 +27,8 @@ class BagStore {
   using Lender = std::function<Tensor(int bag)>;
 
   // Reads every bag once, so that a bad one is found before training starts. A negative budget stands for the default.
-  BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1, const Lender& borrow = {});
+  BagStore(const Device& device, std::vector<Bag> bags, int64_t width, Reader read, int64_t budget_bytes = -1,
+           const Lender& borrow = {});
   // The most tiles that a step can hold: a last bag may join a full batch.
   static int64_t most_step_tiles(const std::vector<Bag>& bags, int batch);
   // What is left of 70 % of the device's free memory after the largest step.

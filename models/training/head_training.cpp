@@ -77,8 +77,8 @@ History train_phase(const Training& training, BagObjective objective, const Phas
     return training.network.forward(features, none).logits;
   };
   const BatchMaker make_batch = training.batch_maker();
-  const Batch held_out = training.validation.empty() ? Batch() : make_batch(training.validation, {});
-  objective.score = [&](const Batch& /*without_the_targets_columns*/, const Tensor& logits) {
+  objective.score = [&](const Batch& bags, const Tensor& logits) {
+    const Batch held_out = make_batch(bags.members, {});  // With the target's columns.
     return recipe.validation ? recipe.validation(held_out, logits) : training.target.loss(logits, held_out).item();
   };
   FitOptions options = recipe.fit;

@@ -181,7 +181,9 @@ milgrad_status milgrad_load(const char* path, const milgrad_options* options, mi
 void milgrad_free_model(milgrad_model* model) { delete model; }
 void milgrad_free_result(milgrad_result* result) { delete static_cast<OwningResult*>(result); }
 
-const char* milgrad_target(const milgrad_model* model) { return model != nullptr ? model->info.target.c_str() : nullptr; }
+const char* milgrad_target(const milgrad_model* model) {
+  return model != nullptr ? model->info.target.c_str() : nullptr;
+}
 int32_t milgrad_class_count(const milgrad_model* model) {
   return model != nullptr && model->info.has_classes() ? std::ssize(model->info.classes) : 0;
 }

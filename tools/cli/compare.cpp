@@ -9,7 +9,8 @@ namespace milgrad {
 int compare_command(CommandLine& line, const Monitor& monitor) {
   CompareOptions options;
   std::vector<std::string> mapping;
-  line.required("runs", &options.runs, "Folders that train wrote or, with --labels, that predict wrote. The first is the baseline");
+  line.required("runs", &options.runs,
+                "Folders that train wrote or, with --labels, that predict wrote. The first is the baseline");
   line.option("--out", &options.out, "A folder for the table, the page and the curves");
   add_label_options(line, options.labels, mapping);
   add_target_options(line, options.labels);

@@ -80,7 +80,8 @@ void add_label_options(CommandLine& line, LabelOptions& options, std::vector<std
 void add_survival_options(CommandLine& line, LabelOptions& options) {
   line.option("--time-column", &options.time_column, "For survival: the time of the event or of the last follow-up");
   line.option("--event-column", &options.event_column, "For survival: 1/0, Dead/Alive, TRUE/FALSE...");
-  line.option("--event-value", &options.event_values, "A cell that means the event, if that is ambiguous. All others mean censored");
+  line.option("--event-value", &options.event_values,
+              "A cell that means the event, if that is ambiguous. All others mean censored");
 }
 
 void add_target_options(CommandLine& line, LabelOptions& options) {
@@ -101,11 +102,13 @@ void add_training_options(CommandLine& line, TrainOptions& options) {
   line.group("Training");
   line.required("--out", &options.out, "The folder to write. The same command again resumes in it");
   line.option("--overwrite", &options.overwrite, "Replace the run that is there, once the new one is whole");
-  line.option("--sensitivity", &options.decision.goal.sensitivity, "Set the threshold to reach this, such as 0.95 [the best sum of the two]");
+  line.option("--sensitivity", &options.decision.goal.sensitivity,
+              "Set the threshold to reach this, such as 0.95 [the best sum of the two]");
   line.option("--specificity", &options.decision.goal.specificity, "The same for specificity");
   line.option("--folds", &options.folds, "1 is a single split that validates on a fifth");
   line.option("--fold-column", &options.labels.fold_column, "Take the folds from this column of the labels instead");
-  line.option("--nested", &options.nested, "Choose each fold's epoch on a fifth of its training patients, not on those it scores");
+  line.option("--nested", &options.nested,
+              "Choose each fold's epoch on a fifth of its training patients, not on those it scores");
   line.option("--site-folds", &options.site_folds, "Keep each site within one fold");
   line.option("--seed", &options.seed, "Of folds, first weights, order and dropout");
   line.option("--epochs", &options.epochs, "The most epochs [the recipe's]");

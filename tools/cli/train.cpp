@@ -6,13 +6,14 @@
 #include "milgrad/models/registry.h"
 #include "milgrad/tools/cli/commands.h"
 #include "milgrad/tools/cli/end_to_end.h"
-#include "milgrad/tools/pipeline/several_targets.h"
 #include "milgrad/tools/cli/shared_options.h"
+#include "milgrad/tools/pipeline/several_targets.h"
 
 namespace milgrad {
 namespace {
 
-constexpr const char* kLeftToOtherTasks = "the last task to end finishes the run, as does the same command without --only-fold";
+constexpr const char* kLeftToOtherTasks =
+    "the last task to end finishes the run, as does the same command without --only-fold";
 
 // Returns false, and changes nothing, if there are several.
 bool take_single_target(const TargetColumns& targets, TrainOptions& options) {
@@ -25,7 +26,8 @@ bool take_single_target(const TargetColumns& targets, TrainOptions& options) {
   return true;
 }
 
-int train_and_summarise(const TrainOptions& options, const TargetColumns& targets, const FeatureOptions& features, const Monitor& monitor) {
+int train_and_summarise(const TrainOptions& options, const TargetColumns& targets, const FeatureOptions& features,
+                        const Monitor& monitor) {
   const std::optional<Summary> summary = train_several_targets(options, targets, features, monitor);
   if (summary) {
     fmt::print("{}summary: {}\n", summary->text(), (options.out / "summary.html").string());

@@ -39,8 +39,8 @@ void note_patients_with_different_labels(Cohort& cohort) {
     if (!joined.whole_patient) patients.insert(cohort.slides[joined.slides[0]].patient);
   }
   if (patients.empty()) return;
-  cohort.notes.push_back(fmt::format("scored by slide alone, patients whose slides have different labels ({}): {}", patients.size(),
-                                     listed({patients.begin(), patients.end()})));
+  cohort.notes.push_back(fmt::format("scored by slide alone, patients whose slides have different labels ({}): {}",
+                                     patients.size(), listed({patients.begin(), patients.end()})));
 }
 
 }  // namespace milgrad

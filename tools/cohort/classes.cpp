@@ -15,10 +15,10 @@ namespace {
 
 bool is_known_pair(const std::string& negative, const std::string& positive) {
   static const std::set<std::string> pairs = {
-      "0/1",     "false/true",   "no/yes",        "negative/positive", "neg/pos",
-      "-/+",     "normal/tumor", "normal/tumour", "benign/malignant",  "normal_tissue/tumor_tissue",
-      "mss/msi", "mss/msi-h",    "mss/msih",      "mss/msimut",        "nonmsih/msih",
-      "wt/mut", "nodriver/driver"};
+      "0/1",     "false/true",     "no/yes",        "negative/positive", "neg/pos",
+      "-/+",     "normal/tumor",   "normal/tumour", "benign/malignant",  "normal_tissue/tumor_tissue",
+      "mss/msi", "mss/msi-h",      "mss/msih",      "mss/msimut",        "nonmsih/msih",
+      "wt/mut",  "nodriver/driver"};
   return pairs.contains(fmt::format("{}/{}", folded(negative), folded(positive)));
 }
 
@@ -78,12 +78,15 @@ void note_stray_classes(Cohort& cohort) {
 bool are_numbers(const std::vector<std::string>& classes) {
   constexpr double kLeastShare = 0.8;
   const auto is_number = [](const std::string& name) { return parse_decimal(name).has_value(); };
-  return static_cast<double>(std::ranges::count_if(classes, is_number)) >= kLeastShare * static_cast<double>(classes.size());
+  return static_cast<double>(std::ranges::count_if(classes, is_number)) >=
+         kLeastShare * static_cast<double>(classes.size());
 }
 
 [[noreturn]] void refuse_numbers(const std::string& source, const std::vector<std::string>& classes) {
-  fail<UsageError>("{}: the labels are numbers, such as {} and {}, and not classes. To predict a number, name its column with --value-column",
-                   source, listed({classes.front()}), listed({classes.back()}));
+  fail<UsageError>(
+      "{}: the labels are numbers, such as {} and {}, and not classes. To predict a number, name its column with "
+      "--value-column",
+      source, listed({classes.front()}), listed({classes.back()}));
 }
 
 class ClassReader : public LabelReader {

@@ -56,8 +56,8 @@ bool looks_like_a_split(const Table& table, size_t column) {
 
 bool is_in_use(const Table& table, const KnownColumns& known, size_t column) {
   return column == table.find(known.slide) || column == table.find(known.patient) ||
-         column == table.find(known.label) || column == table.find(known.site) || column == table.find(known.event) || column == table.find(known.fold) ||
-         column == find_split_column(table, known);
+         column == table.find(known.label) || column == table.find(known.site) || column == table.find(known.event) ||
+         column == table.find(known.fold) || column == find_split_column(table, known);
 }
 
 // The slides that have each value of a column.
@@ -125,8 +125,8 @@ KnownColumns::KnownColumns(const LabelOptions& options)
       site(names_for(options.site_column, {"site", "site_id", "hospital", "center", "centre", "institution",
                                            "source_site", "tissue_source_site", "tss"})),
       split(names_for(options.split_column, {"split"})),
- event(names_for(options.event_column, {})),
- fold(names_for(options.fold_column, {})) {}
+      event(names_for(options.event_column, {})),
+      fold(names_for(options.fold_column, {})) {}
 
 ColumnNames KnownColumns::all() const {
   ColumnNames every;

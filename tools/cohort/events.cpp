@@ -12,9 +12,9 @@ namespace {
 
 // Words that say it whatever the column's name.
 std::optional<bool> outcome_named(const std::string& code) {
-  static const std::set<std::string> events = {"dead",        "deceased", "died",     "death",      "event",
-                                               "progression", "progressed", "relapse", "relapsed", "recurrence",
-                                               "recurred",    "recurred/progressed"};
+  static const std::set<std::string> events = {"dead",     "deceased",    "died",       "death",
+                                               "event",    "progression", "progressed", "relapse",
+                                               "relapsed", "recurrence",  "recurred",   "recurred/progressed"};
   static const std::set<std::string> censored = {"alive", "living", "censored", "censor", "noevent", "diseasefree"};
   const std::string word = code.substr(code.find(':') + 1);  // cBioPortal writes 1:DECEASED.
   if (events.contains(word)) return true;
@@ -35,7 +35,8 @@ bool may_ask_the_opposite(const std::string& column) {
   const std::string name = column_key(column);
   const auto holds = [&](const char* word) { return name.find(word) != std::string::npos; };
   const bool names_the_event = holds("event") || holds("status") || holds("dead") || holds("death");
-  const bool names_its_absence = holds("cens") || holds("cnsr") || holds("alive") || holds("living") || holds("survived") || holds("survivor");
+  const bool names_its_absence =
+      holds("cens") || holds("cnsr") || holds("alive") || holds("living") || holds("survived") || holds("survivor");
   return names_its_absence || (name.ends_with("free") || (holds("surviv") && !names_the_event));
 }
 

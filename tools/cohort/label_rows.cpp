@@ -13,7 +13,8 @@ namespace {
 
 auto comparable(const RowFacts& row) {
   const std::string label = stands_for_blank(row.label) ? "" : row.label;
-  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split), folded(row.event), folded(row.fold), row.numbers);
+  return std::tuple(folded(label), folded(row.patient), folded(row.site), folded(row.split), folded(row.event),
+                    folded(row.fold), row.numbers);
 }
 
 std::vector<std::string> column_cells(const Table& table, size_t column) {
@@ -37,8 +38,8 @@ class KeyedTable {
         patient_(table_.find(known.patient)),
         site_(table_.find(known.site)),
         split_(find_split_column(table_, known)),
- event_(table_.find(known.event)),
- fold_(table_.find(known.fold)) {}
+        event_(table_.find(known.event)),
+        fold_(table_.find(known.fold)) {}
 
   std::optional<RowFacts> find(const std::string& id, RowUse use) {
     const std::vector<size_t> rows = index_.find(id);

@@ -33,8 +33,10 @@ void refuse_ambiguous_commas(std::vector<std::string> cells, const std::string& 
     return cell.size() <= kLongestAmbiguous && std::regex_match(cell, thousands);
   };
   if (cells.empty() || !std::ranges::all_of(cells, is_ambiguous)) return;
-  fail("{}: in the column '{}', the comma of {} could be a decimal point or separate thousands; save the numbers without it",
-       source, column, cells[0]);
+  fail(
+      "{}: in the column '{}', the comma of {} could be a decimal point or separate thousands; save the numbers "
+      "without it",
+      source, column, cells[0]);
 }
 
 class NumberReader : public LabelReader {

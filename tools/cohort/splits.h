@@ -20,8 +20,8 @@ struct Fold {
 enum class KeepTogether { kPatients, kSites };
 
 // Stratified folds, with every class on both sides of each. A `count` of 1 validates on a fifth of the patients. A
-// cohort that names its own validation slides gives that one fold, and one that names its folds gives those. Refuses a patient on two sides of the cohort's
-// split.
+// cohort that names its own validation slides gives that one fold, and one that names its folds gives those. Refuses a
+// patient on two sides of the cohort's split.
 std::vector<Fold> make_folds(const Cohort& cohort, int count, uint64_t seed,
                              KeepTogether unit = KeepTogether::kPatients);
 

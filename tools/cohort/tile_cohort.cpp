@@ -4,10 +4,10 @@
 #include <set>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/cohort/cases.h"
 #include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/sites.h"
 #include "milgrad/tools/table/ids.h"
-#include "milgrad/tools/cohort/cases.h"
 #include "milgrad/tools/table/text.h"
 
 namespace milgrad {

@@ -15,7 +15,8 @@ class FeatureCache {
 
   // How much more it may keep. At first, nothing.
   void set_room(int64_t bytes) { room_ = bytes; }
-  // Keeps the files' tiles one after another, and gives them. Null if there is no room, or they are kept in another order.
+  // Keeps the files' tiles one after another, and gives them. Null if there is no room, or they are kept in another
+  // order.
   std::shared_ptr<float> keep(const FeatureFiles& files);
   // From memory or else from the disk. Any thread may call it while nothing is being kept.
   void read(const FeatureFiles& files, std::span<float> out) const;

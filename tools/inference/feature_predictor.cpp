@@ -81,7 +81,8 @@ FeaturePredictor::FeaturePredictor(const Model& model, PredictorOptions options,
   require(is_registered_head(head_.name),
           "{}: its head is '{}', which this program lacks; use the program that trained it", source, head_.name);
   const int64_t classes = std::ssize(info_.classes);
-  const bool fits = head_.outputs == target_.outputs(classes, /*batch=*/1) || head_.outputs == target_.outputs(classes, /*batch=*/2);
+  const bool fits =
+      head_.outputs == target_.outputs(classes, /*batch=*/1) || head_.outputs == target_.outputs(classes, /*batch=*/2);
   require(fits, "{}: names {} classes, and its network has {}", source, classes, head_.outputs);
   for (int member = 0; member < model.members(); ++member) {
     const std::string prefix = Model::member_prefix(member);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/models/heads/network.h"
 #include "milgrad/models/familiarity.h"
+#include "milgrad/models/heads/network.h"
 #include "milgrad/tools/inference/predictor.h"
 
 namespace milgrad {

@@ -26,7 +26,9 @@ std::string probe_key(size_t output) { return fmt::format("head.probe.{}", outpu
 
 // Its name is in the ModelInfo.
 Settings head_metadata(const HeadConfig& head) {
-  Settings metadata = {{"head.inputs", std::to_string(head.inputs)}, {"head.outputs", std::to_string(head.outputs)}, {"head.dropout", fmt::format("{}", head.dropout)}};
+  Settings metadata = {{"head.inputs", std::to_string(head.inputs)},
+                       {"head.outputs", std::to_string(head.outputs)},
+                       {"head.dropout", fmt::format("{}", head.dropout)}};
   for (const auto& [name, value] : head.options)
     metadata[std::string(kHeadOptionPrefix) + name] = fmt::format("{}", value);
   return metadata;
@@ -83,7 +85,9 @@ Settings ModelInfo::to_metadata() const {
 ModelInfo ModelInfo::from_metadata(const Settings& metadata, const std::string& source) {
   const auto number = [&](const char* name) { return number_setting(metadata, name, -1, source); };
   const double format = number(kModelFormatKey);
-  require(format == kPlainModelFormat || format == kModelFormat, "{}: has model format '{}', and this milgrad reads {} and {}", source, setting(metadata, kModelFormatKey), kPlainModelFormat, kModelFormat);
+  require(format == kPlainModelFormat || format == kModelFormat,
+          "{}: has model format '{}', and this milgrad reads {} and {}", source, setting(metadata, kModelFormatKey),
+          kPlainModelFormat, kModelFormat);
   ModelInfo info{.architecture = setting(metadata, "architecture"),
                  .recipe = setting(metadata, "recipe"),
                  .threshold = number("threshold"),

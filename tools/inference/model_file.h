@@ -1,11 +1,11 @@
 #pragma once
 
 #include "milgrad/models/heads/head.h"
+#include "milgrad/models/targets/calibration.h"
 #include "milgrad/models/targets/classes.h"
 #include "milgrad/tools/features/cutting.h"
 #include "milgrad/tools/inference/trained_on.h"
 #include "milgrad/weights/files/whole_file.h"
-#include "milgrad/models/targets/calibration.h"
 #include "milgrad/weights/state_dict.h"
 
 namespace milgrad {
@@ -25,7 +25,7 @@ struct ModelInfo {
   bool tile_head = false;  // Whether it has learnt to classify tiles, from annotations or from pixels.
   Settings extra;          // What only this architecture needs.
   std::string target = ClassTarget::kName;
-  double spread = 1;  // For a single prediction: the training patients' standard deviation, in its unit.
+  double spread = 1;        // For a single prediction: the training patients' standard deviation, in its unit.
   Calibration calibration;  // For each member's probabilities.
 
   bool has_classes() const { return target == ClassTarget::kName; }

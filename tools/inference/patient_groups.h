@@ -24,7 +24,8 @@ class PatientGroups {
 
 // A patient's slides are scored together, and so stay in one shard. `size_of` gives a slide's share of the work.
 template <class Slide, class Size>
-void keep_own_patients(SharedFolder& folder, std::map<std::string, std::vector<Slide>>& by_patient, const Size& size_of) {
+void keep_own_patients(SharedFolder& folder, std::map<std::string, std::vector<Slide>>& by_patient,
+                       const Size& size_of) {
   std::map<std::string, uintmax_t> sizes;
   for (const auto& [name, slides] : by_patient) {
     for (const Slide& slide : slides) sizes[name] += size_of(slide);

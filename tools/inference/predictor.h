@@ -21,10 +21,12 @@ struct PredictionSink {
   std::function<void(const std::string& slide_id, const SlideScores& scores)> scored;
   std::function<void(const std::string& slide_id, const std::string& reason)> failed;
   // Follows once all of a patient's slides are scored, with what the model says of them together.
-  std::function<void(const std::string& case_id, const Scores& scores)> patient_scored = [](const std::string&, const Scores&) {};
+  std::function<void(const std::string& case_id, const Scores& scores)> patient_scored = [](const std::string&,
+                                                                                            const Scores&) {};
   // May be asked before a patient's slides are encoded. True if all their results are known already: they then end in
   // none of the above.
-  std::function<bool(const std::string& case_id, const std::vector<InputFile>& slides)> recall = [](const std::string&, const std::vector<InputFile>&) { return false; };
+  std::function<bool(const std::string& case_id, const std::vector<InputFile>& slides)> recall =
+      [](const std::string&, const std::vector<InputFile>&) { return false; };
   SharedFolder* folder = nullptr;  // If set, the inputs of other shards are left out.
 };
 

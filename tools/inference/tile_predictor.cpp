@@ -4,8 +4,8 @@
 
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/end_to_end/tile_scoring.h"
-#include "milgrad/tools/inference/patient_groups.h"
 #include "milgrad/tools/cohort/tile_cohort.h"
+#include "milgrad/tools/inference/patient_groups.h"
 #include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/slide/folder_walk.h"
 #include "milgrad/tools/slide/macenko.h"
@@ -124,7 +124,8 @@ class TilePredictor : public Predictor {
   }
 
   // A patient fails as a whole, since the other slides alone would give another probability.
-  void predict_patient(std::vector<TiledSlide> slides, const PatientGroups& groups, const PredictionSink& sink, const TileProgress& progress) const {
+  void predict_patient(std::vector<TiledSlide> slides, const PatientGroups& groups, const PredictionSink& sink,
+                       const TileProgress& progress) const {
     std::vector<TiledPatient> patient{{std::move(slides)}};
     size_t reported = 0;
     try {

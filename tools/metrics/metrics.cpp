@@ -81,7 +81,9 @@ struct ClassProportions {
   Proportion sensitivity, specificity, precision;
   Proportion overlap;  // The hits among the slides that are in the class or are called so.
 
-  double independent_pairs() const { return std::min(sensitivity.independent_slides(), specificity.independent_slides()); }
+  double independent_pairs() const {
+    return std::min(sensitivity.independent_slides(), specificity.independent_slides());
+  }
 
   // F1 is 2J / (1 + J) of that overlap J, and rises with it.
   Estimate f1() const {
@@ -146,9 +148,12 @@ double threshold_after(const std::vector<Ranking::Step>& steps, size_t step) {
 double threshold_for_goal(const std::vector<Ranking::Step>& steps, const ThresholdGoal& goal) {
   const Ranking::Step& total = steps.back();
   if (goal.sensitivity) {
-    const auto reaches = [&](const Ranking::Step& step) { return step.positives / total.positives >= *goal.sensitivity; };
+    const auto reaches = [&](const Ranking::Step& step) {
+      return step.positives / total.positives >= *goal.sensitivity;
+    };
     size_t step = std::ranges::find_if(steps, reaches) - steps.begin();
-    while (step + 1 < steps.size() && steps[step + 1].negatives == steps[step].negatives) ++step;  // These cost nothing.
+    while (step + 1 < steps.size() && steps[step + 1].negatives == steps[step].negatives)
+      ++step;  // These cost nothing.
     return threshold_after(steps, step);
   }
   const auto misses = [&](const Ranking::Step& step) {

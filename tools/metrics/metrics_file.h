@@ -15,9 +15,22 @@ struct FigureName {
 
 // The figures that summaries and reports show, where a file has them, and their order.
 inline constexpr auto kFigureNames = std::to_array<FigureName>({{"auc", "AUC"},
-{"auprc", "AUPRC"},{"f1", "F1"},{"sensitivity", "Sensitivity"},{"specificity", "Specificity"},{"precision", "Precision"},{"accuracy", "Accuracy"},
-{"brier", "Brier score"},{"calibration_error", "Calibration error"},{"pearson", "Pearson's r"},{"spearman", "Spearman's ρ"},{"r2", "R²"},{"mae", "Mean absolute error"},{"c_index", "C-index"},
-{"dice", "Dice"},{"tile_specificity", "Tile specificity"},{"froc", "FROC"}});
+                                                                {"auprc", "AUPRC"},
+                                                                {"f1", "F1"},
+                                                                {"sensitivity", "Sensitivity"},
+                                                                {"specificity", "Specificity"},
+                                                                {"precision", "Precision"},
+                                                                {"accuracy", "Accuracy"},
+                                                                {"brier", "Brier score"},
+                                                                {"calibration_error", "Calibration error"},
+                                                                {"pearson", "Pearson's r"},
+                                                                {"spearman", "Spearman's ρ"},
+                                                                {"r2", "R²"},
+                                                                {"mae", "Mean absolute error"},
+                                                                {"c_index", "C-index"},
+                                                                {"dice", "Dice"},
+                                                                {"tile_specificity", "Tile specificity"},
+                                                                {"froc", "FROC"}});
 
 const char* figure_title(const std::string& key);
 // With three decimals, unless it is too small or large for that.
@@ -33,7 +46,8 @@ class MetricsFile {
   double number(const std::string& pointer) const;
   // Of a figure such as "/test/auc".
   Estimate estimate(const std::string& figure) const {
- return {number(figure + "/value"), number(figure + "/low"), number(figure + "/high")}; }
+    return {number(figure + "/value"), number(figure + "/low"), number(figure + "/high")};
+  }
   bool validation_chose_epoch() const { return !validation_caveat_.empty(); }
   // The pointer of a set, such as "test", by patient or by slide: whichever comes first.
   std::string leading(const std::string& set) const { return (leads_by_patient_ ? "/patients/" : "/") + set; }

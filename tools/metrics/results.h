@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/cohort/cases.h"
+#include "milgrad/tools/inference/slide_scores.h"
 #include "milgrad/tools/metrics/localisation.h"
 
 namespace milgrad {

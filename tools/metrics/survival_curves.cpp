@@ -124,7 +124,8 @@ LogRank log_rank_test(const std::vector<FollowUp>& first, const std::vector<Foll
   for (const SurvivalStep& step : kaplan_meier(both)) {
     const double share = 1.0 * number_at_risk(first_curve, step.time) / step.at_risk;
     excess -= step.events * share;
-    if (step.at_risk > 1) variance += step.events * share * (1 - share) * (step.at_risk - step.events) / (step.at_risk - 1);
+    if (step.at_risk > 1)
+      variance += step.events * share * (1 - share) * (step.at_risk - step.events) / (step.at_risk - 1);
   }
   const double chi_square = variance > 0 ? excess * excess / variance : NAN;
   return {chi_square, std::erfc(std::sqrt(chi_square / 2))};

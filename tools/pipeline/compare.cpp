@@ -16,15 +16,19 @@ struct StoredRun : StoredPredictions {
 };
 using KeyedResults = std::map<std::string, SlideResult>;  // By patient or by slide.
 
-StoredPredictions read_compared(const std::filesystem::path& folder, const LabelOptions& labels, std::vector<std::string>& notes) {
+StoredPredictions read_compared(const std::filesystem::path& folder, const LabelOptions& labels,
+                                std::vector<std::string>& notes) {
   const std::string command = command_that_wrote(folder);
   if (command == "train") {
     StoredPredictions run = StoredPredictions::of_run(folder);
     if (MetricsFile(folder / "metrics.json").validation_chose_epoch())
-      notes.push_back(fmt::format("{}: its validation patients chose its epochs, which flatters it there; --nested avoids that", folder.string()));
+      notes.push_back(
+          fmt::format("{}: its validation patients chose its epochs, which flatters it there; --nested avoids that",
+                      folder.string()));
     return run;
   }
-  if (exists(folder / "summary.csv")) fail<UsageError>("{}: holds several targets; give the subfolder of one", folder.string());
+  if (exists(folder / "summary.csv"))
+    fail<UsageError>("{}: holds several targets; give the subfolder of one", folder.string());
   if (command != "predict") fail<UsageError>("{}: not a folder that `train` or `predict` wrote", folder.string());
   if (labels.table.empty()) fail<UsageError>("{}: holds predictions without labels; give --labels", folder.string());
   return StoredPredictions::of_predict(folder, labels);
@@ -38,7 +42,8 @@ void refuse_other_targets(const std::vector<StoredRun>& runs) {
   for (const StoredRun& run : runs) {
     const bool same_classes = std::ranges::equal(run.model.classes, first.classes, {}, folded, folded);
     if (run.model.target != first.target || (first.has_classes() && !same_classes))
-      fail<UsageError>("{} predicts {}, and {} predicts {}", runs[0].name, subject(first), run.name, subject(run.model));
+      fail<UsageError>("{} predicts {}, and {} predicts {}", runs[0].name, subject(first), run.name,
+                       subject(run.model));
   }
 }
 
@@ -58,7 +63,8 @@ std::optional<KeyedResults> keyed_by_patient(StoredRun& run, ScoredSet set) {
 
 KeyedResults keyed_by_slide(const StoredRun& run, ScoredSet set) {
   KeyedResults slides;
-  for (const SlideResult& result : run.by_slide(set)) slides[loose_id(run.cohort.slides[result.slide].input.id)] = result;
+  for (const SlideResult& result : run.by_slide(set))
+    slides[loose_id(run.cohort.slides[result.slide].input.id)] = result;
   return slides;
 }
 
@@ -73,12 +79,14 @@ std::vector<Contender> shared_results(const std::vector<StoredRun>& runs, const 
   shared.reserve(runs.size());
   for (const StoredRun& run : runs) shared.push_back({run.name});
   for (const auto& [key, first] : keyed[0]) {
-    if (!std::ranges::all_of(keyed, [&, &id = key](const KeyedResults& results) { return results.contains(id); })) continue;
+    if (!std::ranges::all_of(keyed, [&, &id = key](const KeyedResults& results) { return results.contains(id); }))
+      continue;
     const LabelledSlide& slide = runs[0].cohort.slides[first.slide];
     for (size_t i = 0; i < runs.size(); ++i) {
       SlideResult result = keyed[i].at(key);
-      require(same_label(slide, runs[i].cohort.slides[result.slide]), "{} and {} have different labels for {}, so they can't be compared",
-              runs[0].name, runs[i].name, slide.patient);
+      require(same_label(slide, runs[i].cohort.slides[result.slide]),
+              "{} and {} have different labels for {}, so they can't be compared", runs[0].name, runs[i].name,
+              slide.patient);
       result.slide = first.slide;
       shared[i].results.push_back(result);
     }
@@ -105,13 +113,17 @@ void compare_set(std::vector<StoredRun>& runs, ScoredSet set, Comparison& compar
   const Cohort& cohort = runs[0].cohort;
   const Resampling how = by_patients(shared[0].results, cohort);
   const Measure baseline = target.measure(shared[0].results, cohort);
-  ComparedSet compared{.set = set, .size = fmt::format("{} {}", count, unit), .keys = baseline.keys, .charts = target.overlays(set, shared, cohort)};
+  ComparedSet compared{.set = set,
+                       .size = fmt::format("{} {}", count, unit),
+                       .keys = baseline.keys,
+                       .charts = target.overlays(set, shared, cohort)};
   for (size_t i = 0; i < runs.size(); ++i) {
     const Measure measure = target.measure(shared[i].results, cohort);
     compared.runs.push_back({runs[i].name, resample_patients(measure, how)});
     if (i > 0) compared.runs.back().differences = resample_patients(difference(measure, baseline), how);
     if (keyed[i].size() == count) continue;
-    comparison.notes.push_back(fmt::format("warning: {}: left out, {} {} that another run lacks: {}", runs[i].name, set_name(set), unit, keyed[i].size() - count));
+    comparison.notes.push_back(fmt::format("warning: {}: left out, {} {} that another run lacks: {}", runs[i].name,
+                                           set_name(set), unit, keyed[i].size() - count));
   }
   comparison.sets.push_back(std::move(compared));
 }
@@ -124,7 +136,8 @@ Comparison compare_runs(const CompareOptions& options, const Monitor& monitor) {
   std::vector<StoredRun> runs;
   runs.reserve(options.runs.size());
   for (const std::filesystem::path& folder : options.runs)
-    runs.push_back({read_compared(folder, options.labels, comparison.notes), as_utf8((folder / "").parent_path().string())});
+    runs.push_back(
+        {read_compared(folder, options.labels, comparison.notes), as_utf8((folder / "").parent_path().string())});
   refuse_other_targets(runs);
 
   for (const ScoredSet set : {ScoredSet::kTest, ScoredSet::kValidation}) compare_set(runs, set, comparison);

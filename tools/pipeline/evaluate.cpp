@@ -31,16 +31,19 @@ void check_tile_columns(const std::vector<SlideScores>& scores, Cohort& cohort, 
 void add_warnings(StoredPredictions& stored, const std::filesystem::path& folder) {
   std::vector<std::string>& notes = stored.cohort.notes;
   if (const int unknown = count_unknown_patients(stored.cohort); unknown > 0)
-    notes.push_back(fmt::format("the patients of {} slides are not known, so each slide counts as one of its own", unknown));
+    notes.push_back(
+        fmt::format("the patients of {} slides are not known, so each slide counts as one of its own", unknown));
   if (const std::vector<std::string> failed = read_failed_slides(folder); !failed.empty())
-    notes.push_back(fmt::format("warning: in no figure, since `predict` failed on them ({}): {}", failed.size(), listed(failed)));
+    notes.push_back(
+        fmt::format("warning: in no figure, since `predict` failed on them ({}): {}", failed.size(), listed(failed)));
   for (const std::string& remark : read_remarks(folder)) notes.push_back("warning: " + remark);
   Predictions scored;
   for (const LabelledSlide& slide : stored.cohort.slides) scored[slide.input.id] = stored.slides.at(slide.input.id);
   if (const std::string remark = unfamiliar_remark(scored); !remark.empty()) notes.push_back("warning: " + remark);
 }
 
-SlideResults score_localisation(StoredPredictions& stored, const AnnotationOptions& annotations, const Monitor& monitor) {
+SlideResults score_localisation(StoredPredictions& stored, const AnnotationOptions& annotations,
+                                const Monitor& monitor) {
   Cohort& cohort = stored.cohort;
   std::vector<SlideScores> scores;
   for (const LabelledSlide& slide : cohort.slides) {
@@ -76,7 +79,8 @@ MetricsFile evaluate_folder(const EvaluateOptions& options, const Monitor& monit
   add_warnings(stored, path);
   note_patients_with_different_labels(stored.cohort);
   for (const std::string& note : stored.cohort.notes) monitor.note(note);
-  findings.slides.test = localises ? score_localisation(stored, options.annotations, monitor) : stored.by_slide(ScoredSet::kTest);
+  findings.slides.test =
+      localises ? score_localisation(stored, options.annotations, monitor) : stored.by_slide(ScoredSet::kTest);
   drop_regions_of_negative_slides(findings.slides, model);
   write_evaluation(folder, {findings, stored.cohort, model, monitor.command});
   return MetricsFile(path / "metrics.json");

@@ -66,7 +66,8 @@ FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const Lab
   return read_feature_cohort(folder, labels, cache);
 }
 
-FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels, FeatureCache& cache) {
+FeatureCohort read_feature_cohort(const std::filesystem::path& folder, const LabelOptions& labels,
+                                  FeatureCache& cache) {
   const profiler::Span stage("read cohort");
   FeatureCohort result{
       target_tools(target_of(labels)).read_labels(labels, list_inputs({folder}, InputKind::kFeatures))};

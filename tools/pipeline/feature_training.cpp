@@ -134,15 +134,15 @@ class FeatureTrainer : public FoldTrainer {
     };
     TrainedNetwork trained;
     const Training training{.recipe = recipe,
-                             .network = network,
-                             .target = target_named(task_.target),
-                             .bags = *store_,
-                             .training = bags_->of(folds_[fold].train),
-                             .validation = bags_->of(folds_[fold].stopping),
-                             .balanced = features_.balanced,
-                             .annotated_share = features_.annotated_share,
-                             .losses = features_.losses,
-                             .progress = progress};
+                            .network = network,
+                            .target = target_named(task_.target),
+                            .bags = *store_,
+                            .training = bags_->of(folds_[fold].train),
+                            .validation = bags_->of(folds_[fold].stopping),
+                            .balanced = features_.balanced,
+                            .annotated_share = features_.annotated_share,
+                            .losses = features_.losses,
+                            .progress = progress};
     trained.history = train(training);
     store(network.parameters(), trained.weights);
     if (!training.target.has_classes()) store_scale(output_scale(training), trained.weights);
@@ -207,13 +207,15 @@ class FeatureTrainer : public FoldTrainer {
   }
 
   void make_bags() {
-    bags_.emplace(data_, by_slide_ ? TrainingBags::Unit::kSlide : TrainingBags::Unit::kCase, [&](size_t slide) { return tumor_tiles(slide); });
+    bags_.emplace(data_, by_slide_ ? TrainingBags::Unit::kSlide : TrainingBags::Unit::kCase,
+                  [&](size_t slide) { return tumor_tiles(slide); });
     if (features_.annotations.folder.empty()) return;
     if (!head_.tile_labels) {
       monitor_.note("annotations: they score localisation here, and are not trained on");
       return;
     }
-    const int64_t annotated = std::ranges::count_if(bags_->bags(), [](const Bag& bag) { return !bag.tumor_tiles.empty(); });
+    const int64_t annotated =
+        std::ranges::count_if(bags_->bags(), [](const Bag& bag) { return !bag.tumor_tiles.empty(); });
     require(annotated > 0, "{}: no slide outside the test set has an annotated tile",
             features_.annotations.folder.string());
     monitor_.note(
@@ -275,7 +277,7 @@ class FeatureTrainer : public FoldTrainer {
   std::vector<std::optional<Region>> tumors_;
   std::optional<TrainingBags> bags_;
   std::optional<Compute> compute_;                 // Opened once the inputs are known to be sound.
-  std::unique_ptr<BagStore> store_;                  // Loaded when the first fold needs training.
+  std::unique_ptr<BagStore> store_;                // Loaded when the first fold needs training.
   size_t folds_to_train_ = 0, folds_trained_ = 0;  // By this process.
   int64_t epochs_run_ = 0;
 };

@@ -2,8 +2,8 @@
 
 #include "milgrad/models/targets/classes.h"
 #include "milgrad/tools/cohort/truth.h"
-#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/features/feature_cache.h"
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/pipeline/training.h"
 
 namespace milgrad {
@@ -19,7 +19,7 @@ struct FeatureOptions {
   bool balanced = false;
   Numbers recipe_options;      // By their names on the command line, without the dashes.
   bool any_tile_head = false;  // Scores localisation by the tile head whatever it learnt, as the paper's table does.
-  bool by_slide = false;  // Trains on each slide by itself, and not on a patient's together.
+  bool by_slide = false;       // Trains on each slide by itself, and not on a patient's together.
 };
 
 // Trains a head for each fold, or resumes doing so, and writes the run's folder.

@@ -47,14 +47,16 @@ FoldTrainer::Scored score_folds(const FeaturePredictor& predictor, const Feature
     const size_t first = joined.slides[0];
     const bool is_test = data.cohort.slides[first].subset == Subset::kTest;
     if (!is_test && !fold_of_slide.contains(first)) continue;
-    const Tensor bag = predictor.make_bag(data.tiles(joined.slides), [&](std::span<float> out) { cache.read(data.files(joined.slides), out); });
+    const Tensor bag = predictor.make_bag(data.tiles(joined.slides),
+                                          [&](std::span<float> out) { cache.read(data.files(joined.slides), out); });
     const auto keep = [&](const std::vector<Scores>& scores, SlideResults& slides, SlideResults& cases) {
       for (size_t i = 0; i < joined.slides.size(); ++i) slides.push_back(result_of(joined.slides[i], scores[i]));
       cases.push_back({.slide = first, .predictions = scores.back().predictions, .joined = joined});
     };
     if (!is_test) {
       const int fold = fold_of_slide.at(first);
-      keep(score_case(predictor, fold, bag, joined, data), scored.slides.folds[fold].validation, scored.cases.folds[fold].validation);
+      keep(score_case(predictor, fold, bag, joined, data), scored.slides.folds[fold].validation,
+           scored.cases.folds[fold].validation);
       continue;
     }
     std::vector<std::vector<Scores>> by_member;
@@ -90,7 +92,8 @@ void add_feature_summary(Model& model, const FeatureCohort& data, FeatureCache& 
     cache.read(files, {features.buffer().as<float>(), static_cast<size_t>(features.size())});
     return features;
   });
-  for (const auto& [name, tensor] : summary.tensors) model.weights.tensors[Model::kFeatureSummaryPrefix + name] = tensor;
+  for (const auto& [name, tensor] : summary.tensors)
+    model.weights.tensors[Model::kFeatureSummaryPrefix + name] = tensor;
 }
 
 }  // namespace milgrad

@@ -5,13 +5,13 @@
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/models/end_to_end/tile_training.h"
+#include "milgrad/models/statistics.h"
 #include "milgrad/models/stored.h"
 #include "milgrad/tools/inference/tile_model.h"
 #include "milgrad/tools/pipeline/train.h"
 #include "milgrad/tools/pipeline/user_code.h"
 #include "milgrad/weights/files/mapped_file.h"
 #include "milgrad/weights/load.h"
-#include "milgrad/models/statistics.h"
 #include "milgrad/weights/safetensors.h"
 
 namespace milgrad {
@@ -231,23 +231,23 @@ class PixelTrainer : public FoldTrainer {
     require(chunk_within(free_memory_, net, training.chunk, source_.size) == training.chunk,
             "out of memory: {:.1f} GB are free, and a step may take {:g}; lower --memory", free_memory_ / 1e9,
             tiles_.memory);
-    const TileHooks hooks{
-        .save = save,
-        .progress =
-            [&](int epoch, TilePass pass, int64_t done, int64_t tiles) {
-              const bool validating = pass == TilePass::kValidation;
-              const std::string stage =
-                  fmt::format("{}, epoch {} of {}{}", name, epoch, order.epochs, validating ? ", validation" : "");
-              monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
-            },
-        .on_epoch =
-            [&](const std::vector<TileEpoch>& history) {
-              const TileEpoch& last = history.back();
-              const std::string validation = fmt::format("; validation loss {:.4f}, average precision {:.3f}",
-                                                         last.validation_loss, last.average_precision);
-              monitor_.note(fmt::format("{}, epoch {}: loss {:.4f}{}", name, history.size(), last.training_loss,
-                                        fold.stopping.empty() ? "" : validation));
-            }};
+    const TileHooks hooks{.save = save,
+                          .progress =
+                              [&](int epoch, TilePass pass, int64_t done, int64_t tiles) {
+                                const bool validating = pass == TilePass::kValidation;
+                                const std::string stage = fmt::format("{}, epoch {} of {}{}", name, epoch, order.epochs,
+                                                                      validating ? ", validation" : "");
+                                monitor_.progress({stage, 1.0 * done / tiles, done, "tiles"});
+                              },
+                          .on_epoch =
+                              [&](const std::vector<TileEpoch>& history) {
+                                const TileEpoch& last = history.back();
+                                const std::string validation =
+                                    fmt::format("; validation loss {:.4f}, average precision {:.3f}",
+                                                last.validation_loss, last.average_precision);
+                                monitor_.note(fmt::format("{}, epoch {}: loss {:.4f}{}", name, history.size(),
+                                                          last.training_loss, fold.stopping.empty() ? "" : validation));
+                              }};
     if (order.resumes) monitor_.note(fmt::format("{}: resuming from {}", name, checkpoint.string()));
     TrainedNetwork trained;
     std::vector<TileEpoch> so_far;

@@ -60,17 +60,20 @@ class PredictionJob {
   // Returns how many inputs failed.
   int run() {
     folder_.protect_input(options_.predictor.patients.slide_table);
-    folder_.reserve({"settings.json", "trained_on.json", "predictions.csv", "patients.csv", "status.csv", "index.html"});
+    folder_.reserve(
+        {"settings.json", "trained_on.json", "predictions.csv", "patients.csv", "status.csv", "index.html"});
     folder_.claim(settings_, earlier_);
     if (folder_.has("predictions.csv")) before_ = read_predictions(folder_.path(), kSlideTable, model_.info);
 
-    predictor_->predict(options_.inputs, {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
-                                          .failed = [&](const auto& id, const auto& why) { reject(id, why); },
-                                          .patient_scored = [&](const auto& id, const auto& scores) { store_patient(id, scores); },
-.recall = [&](const auto& id, const auto& slides) { return recall(id, slides); },
-                                          .folder = &folder_});
+    predictor_->predict(options_.inputs,
+                        {.scored = [&](const auto& id, const auto& scores) { store(id, scores); },
+                         .failed = [&](const auto& id, const auto& why) { reject(id, why); },
+                         .patient_scored = [&](const auto& id, const auto& scores) { store_patient(id, scores); },
+                         .recall = [&](const auto& id, const auto& slides) { return recall(id, slides); },
+                         .folder = &folder_});
     write_tables();
-    if (const std::string remark = unfamiliar_remark(predictions_); !remark.empty()) monitor_.note("warning: " + remark);
+    if (const std::string remark = unfamiliar_remark(predictions_); !remark.empty())
+      monitor_.note("warning: " + remark);
     replace_earlier_predictions();
 
     const int failures = status_.finish(folder_) + refine_maps();
@@ -140,7 +143,8 @@ class PredictionJob {
       if (const auto slide = scored_so_far_.recall(input)) slides.push_back(*slide);
     }
     if (inputs.size() == 1 && slides.empty()) return false;
-    const std::optional<Scores> patient = inputs.size() == 1 ? slides[0].scores : scored_so_far_.recall_patient(case_id, inputs);
+    const std::optional<Scores> patient =
+        inputs.size() == 1 ? slides[0].scores : scored_so_far_.recall_patient(case_id, inputs);
     if (!patient || slides.size() < inputs.size()) return false;
     try {
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -200,7 +204,8 @@ class PredictionJob {
     const bool has_no_patient = patients_.empty() && !predictions_.empty() && options_.shard.count == 1;
     if (has_no_patient) folder_.remove(kPatientTable.file);
     const bool patients_changed = write_table(kPatientTable, patients_, /*with_patients=*/false);
-    const bool slides_changed = write_table(kSlideTable, predictions_, !options_.predictor.patients.slide_table.empty());
+    const bool slides_changed =
+        write_table(kSlideTable, predictions_, !options_.predictor.patients.slide_table.empty());
     if (!patients_changed && !slides_changed) return;
     for (const std::string& name : evaluation_files(target_tools(model_.info.target)))
       folder_.remove(name);  // They were of other predictions.

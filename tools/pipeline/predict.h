@@ -17,7 +17,8 @@ struct PredictOptions {
   Shard shard;
 };
 
-// Writes predictions.csv, patients.csv, status.csv, settings.json and a folder for each slide. Returns how many inputs failed.
+// Writes predictions.csv, patients.csv, status.csv, settings.json and a folder for each slide. Returns how many inputs
+// failed.
 int predict_to_folder(const PredictOptions& options, const Monitor& monitor);
 
 }  // namespace milgrad

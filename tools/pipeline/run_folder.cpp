@@ -31,7 +31,8 @@ History parse_history(const std::string& text) {
   return history;
 }
 
-std::string run_table(const PredictionTable& kind, const Results& results, const Cohort& cohort, const ModelInfo& model) {
+std::string run_table(const PredictionTable& kind, const Results& results, const Cohort& cohort,
+                      const ModelInfo& model) {
   const TargetTools& target = target_tools(model.target);
   const bool by_slide = kind == kSlideTable;
   ColumnNames header = prediction_columns(kind, model);

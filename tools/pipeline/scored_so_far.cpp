@@ -42,7 +42,9 @@ std::optional<ScoredSoFar::Recalled> ScoredSoFar::recall(const InputFile& slide)
   return read(record(slide.id));
 }
 
-void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& scores) const { write(record(slide_id), scores); }
+void ScoredSoFar::remember(const std::string& slide_id, const SlideScores& scores) const {
+  write(record(slide_id), scores);
+}
 
 std::optional<Scores> ScoredSoFar::recall_patient(const std::string& case_id, const std::vector<InputFile>& slides) {
   std::string all;

@@ -26,7 +26,9 @@ class ScoredSoFar {
 
  private:
   static std::string record(const std::string& slide_id) { return ".scored/" + slide_id + ".json"; }
-  static std::string patient_record(const std::string& case_id) { return ".scored/patients/" + digest(case_id) + ".json"; }
+  static std::string patient_record(const std::string& case_id) {
+    return ".scored/patients/" + digest(case_id) + ".json";
+  }
   std::optional<Recalled> read(const std::string& name) const;
   void write(const std::string& name, const SlideScores& scores) const;
 

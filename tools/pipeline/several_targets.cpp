@@ -58,13 +58,16 @@ std::vector<TargetRun> runs_for(const TrainOptions& options, const TargetColumns
 
 // The one of `positives` that is among two classes, if any.
 std::string positive_among(const std::vector<std::string>& classes, const std::vector<std::string>& positives) {
-  const auto is_named = [&](const std::string& positive) { return std::ranges::count(classes, folded(positive), folded) > 0; };
+  const auto is_named = [&](const std::string& positive) {
+    return std::ranges::count(classes, folded(positive), folded) > 0;
+  };
   const auto found = std::ranges::find_if(positives, is_named);
   return classes.size() != 2 || found == positives.end() ? "" : *found;
 }
 
 // Reads and splits every target's cohort, so that a fault in the last is found before the first is trained.
-void check_targets(std::vector<TargetRun>& runs, const TargetColumns& columns, const FeatureOptions& features, FeatureCache& cache) {
+void check_targets(std::vector<TargetRun>& runs, const TargetColumns& columns, const FeatureOptions& features,
+                   FeatureCache& cache) {
   std::set<std::string> unused(columns.positives.begin(), columns.positives.end());
   for (TargetRun& run : runs) {
     try {
@@ -81,13 +84,15 @@ void check_targets(std::vector<TargetRun>& runs, const TargetColumns& columns, c
   if (!unused.empty()) fail<UsageError>("--positive {} is not one of any target's two classes", *unused.begin());
 }
 
-void add_summary_rows(Summary& summary, const std::string& set, const std::vector<TargetRun>& runs, const std::vector<MetricsFile>& metrics) {
+void add_summary_rows(Summary& summary, const std::string& set, const std::vector<TargetRun>& runs,
+                      const std::vector<MetricsFile>& metrics) {
   const size_t first_row = summary.rows.size();
   std::vector<double> p_values;
   for (size_t i = 0; i < runs.size(); ++i) {
     const double slides = metrics[i].number("/" + set + "/slides");
     if (std::isnan(slides)) continue;
-    const bool by_patient = metrics[i].leading(set) != "/" + set || metrics[i].number("/patients/" + set + "/patients") == slides;
+    const bool by_patient =
+        metrics[i].leading(set) != "/" + set || metrics[i].number("/patients/" + set + "/patients") == slides;
     const std::string pointer = by_patient ? "/patients/" + set : "/" + set;
     const std::string figure = target_tools(target_of(runs[i].options.labels)).leading_figure();
     p_values.push_back(metrics[i].number(fmt::format("{}/{}/p_value", pointer, figure)));
@@ -112,7 +117,8 @@ std::optional<Summary> train_several_targets(const TrainOptions& options, const 
   FeatureCache cache;
   check_targets(runs, columns, features, cache);
   if (exists(options.out / "settings.json"))
-    fail<UsageError>("{}: holds a single run, or other results; choose another --out for several targets", options.out.string());
+    fail<UsageError>("{}: holds a single run, or other results; choose another --out for several targets",
+                     options.out.string());
   const OutputFolder folder(options.out, "summary", {}, options.only_folds);
   folder.protect_input(options.labels.table);
   folder.reserve(kSummaryFiles);
@@ -120,14 +126,17 @@ std::optional<Summary> train_several_targets(const TrainOptions& options, const 
   std::vector<MetricsFile> metrics;
   for (const TargetRun& run : runs) {
     monitor.note(fmt::format("target: {}", run.name));
-    if (const auto finished = train_folds_on_features(run.options, features, monitor, &cache)) metrics.push_back(*finished);
+    if (const auto finished = train_folds_on_features(run.options, features, monitor, &cache))
+      metrics.push_back(*finished);
   }
   if (metrics.size() < runs.size()) return std::nullopt;
 
   Summary summary;
   for (const char* set : {"test", "validation"}) add_summary_rows(summary, set, runs, metrics);
   if (metrics[0].validation_chose_epoch())
-    summary.notes.emplace_back("warning: the validation patients chose the epochs, so their figures, p and q are optimistic; --nested avoids that");
+    summary.notes.emplace_back(
+        "warning: the validation patients chose the epochs, so their figures, p and q are optimistic; --nested avoids "
+        "that");
   write_summary(folder, summary, monitor.command);
   return summary;
 }

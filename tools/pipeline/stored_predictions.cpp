@@ -13,7 +13,8 @@ namespace milgrad {
 namespace {
 
 StoredPredictions read_stored(const std::filesystem::path& folder, const ModelInfo& model, const LabelOptions& labels) {
-  StoredPredictions stored{model, read_predictions(folder, kSlideTable, model), read_predictions(folder, kPatientTable, model)};
+  StoredPredictions stored{model, read_predictions(folder, kSlideTable, model),
+                           read_predictions(folder, kPatientTable, model)};
   std::vector<InputFile> inputs;
   inputs.reserve(stored.slides.size());
   for (const auto& [id, prediction] : stored.slides) inputs.push_back({id, folder / slide_folder(id)});
@@ -78,7 +79,9 @@ void keep_unseen_test_slides(Cohort& cohort, const TrainedOn& trained_on, const 
   }
 }
 
-bool is_in(ScoredSet set, const LabelledSlide& slide) { return (slide.subset == Subset::kTest) == (set == ScoredSet::kTest); }
+bool is_in(ScoredSet set, const LabelledSlide& slide) {
+  return (slide.subset == Subset::kTest) == (set == ScoredSet::kTest);
+}
 
 }  // namespace
 
@@ -88,11 +91,16 @@ std::string command_that_wrote(const std::filesystem::path& folder) {
 
 StoredPredictions StoredPredictions::of_predict(const std::filesystem::path& folder, LabelOptions labels) {
   const ModelInfo model = ModelInfo::from_metadata(read_settings(folder / "settings.json"), folder / "settings.json");
-  if (model.target == ValueTarget::kName && labels.has_classes() && labels.column.empty()) labels.value_column = model.classes[0];
+  if (model.target == ValueTarget::kName && labels.has_classes() && labels.column.empty())
+    labels.value_column = model.classes[0];
   if (target_of(labels) != model.target)
-    fail<UsageError>("{}: its model predicts {}, so the labels must be that too", folder.string(), target_tools(model.target).description());
-  require(exists(folder / kSlideTable.file), "{}: has no predictions.csv yet: `predict`, or one of its shards, has not ended", folder.string());
-  const TrainedOn trained_on = exists(folder / "trained_on.json") ? TrainedOn::from_metadata(read_settings(folder / "trained_on.json")) : TrainedOn();
+    fail<UsageError>("{}: its model predicts {}, so the labels must be that too", folder.string(),
+                     target_tools(model.target).description());
+  require(exists(folder / kSlideTable.file),
+          "{}: has no predictions.csv yet: `predict`, or one of its shards, has not ended", folder.string());
+  const TrainedOn trained_on = exists(folder / "trained_on.json")
+                                   ? TrainedOn::from_metadata(read_settings(folder / "trained_on.json"))
+                                   : TrainedOn();
 
   StoredPredictions stored = read_stored(folder, model, labels);
   keep_unseen_test_slides(stored.cohort, trained_on, folder);
@@ -102,7 +110,8 @@ StoredPredictions StoredPredictions::of_predict(const std::filesystem::path& fol
 }
 
 StoredPredictions StoredPredictions::of_run(const std::filesystem::path& folder) {
-  require(exists(folder / "metrics.json") && exists(folder / kSlideTable.file), "{}: this run is not finished", folder.string());
+  require(exists(folder / "metrics.json") && exists(folder / kSlideTable.file), "{}: this run is not finished",
+          folder.string());
   const ModelInfo model = load_model(folder).info;
   LabelOptions labels = target_tools(model.target).own_labels(model);
   labels.table = folder / kSlideTable.file;
@@ -118,7 +127,8 @@ SlideResults StoredPredictions::by_slide(ScoredSet set) const {
   SlideResults results;
   for (size_t i = 0; i < cohort.slides.size(); ++i) {
     if (!is_in(set, cohort.slides[i])) continue;
-    results.push_back({.slide = i, .predictions = slides.at(cohort.slides[i].input.id).predictions, .threshold = model.threshold});
+    results.push_back(
+        {.slide = i, .predictions = slides.at(cohort.slides[i].input.id).predictions, .threshold = model.threshold});
   }
   return results;
 }
@@ -148,7 +158,8 @@ SlideResults StoredPredictions::by_case(ScoredSet set) {
   if (averaged > 0 && !model.reads_pixels()) {
     cohort.notes.push_back(fmt::format(
         "{} patients get the mean of their slides' predictions, since just those slides were not scored together. "
-        "`predict --slide-table` does that", averaged));
+        "`predict --slide-table` does that",
+        averaged));
   }
   return results;
 }
@@ -163,7 +174,8 @@ void StoredPredictions::count_patients_once() {
   for (const LabelledSlide& slide : cohort.slides) counted.emplace(slide.patient, slide.label);
   if (counted.size() < cohort.slides.size()) {
     cohort.notes.emplace_back(
-        "warning: a patient gets the mean of their slides' predictions, where training scores their tiles together; give "
+        "warning: a patient gets the mean of their slides' predictions, where training scores their tiles together; "
+        "give "
         "`predict` --slide-table for that");
   }
 }

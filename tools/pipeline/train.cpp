@@ -19,8 +19,8 @@ TrainedOn training_slides(const Cohort& cohort, const FoldTrainer& trainer, cons
 
 }  // namespace
 
-std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds,
-                                       FoldTrainer& trainer, const Monitor& monitor) {
+std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort,
+                                       const std::vector<Fold>& folds, FoldTrainer& trainer, const Monitor& monitor) {
   const size_t fold_count = folds.size();
   RunFolder run(options, trainer.settings(), trainer.inputs());
   if (run.finished()) {
@@ -47,7 +47,8 @@ std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort
   model.trained_on = training_slides(cohort, trainer, fingerprint(model.weights));
 
   FoldTrainer::Scored scored = trainer.score(model, networks);
-  Findings findings{.slides = std::move(scored.slides), .cases = std::move(scored.cases), .validation_chose_epoch = !options.nested};
+  Findings findings{
+      .slides = std::move(scored.slides), .cases = std::move(scored.cases), .validation_chose_epoch = !options.nested};
   for (Results* results : {&findings.slides, &findings.cases}) {
     for (size_t fold = 0; fold < fold_count; ++fold) {
       results->folds[fold].name = folds[fold].name;

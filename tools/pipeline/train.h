@@ -39,7 +39,7 @@ inline Random fold_seeds(uint64_t seed, size_t network) {
 
 // Trains each fold, or resumes doing so, and writes the run's folder. It returns nothing if the run is left for another
 // process to finish.
-std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort, const std::vector<Fold>& folds,
-                                       FoldTrainer& trainer, const Monitor& monitor);
+std::optional<MetricsFile> train_folds(const TrainOptions& options, const Cohort& cohort,
+                                       const std::vector<Fold>& folds, FoldTrainer& trainer, const Monitor& monitor);
 
 }  // namespace milgrad

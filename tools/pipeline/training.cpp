@@ -21,9 +21,11 @@ void check_training_options(const TrainOptions& options) {
   if (!(options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1))
     fail<UsageError>("--dropout must be at least 0 and under 1");
   const ThresholdGoal& goal = options.decision.goal;
-  if (goal.sensitivity && goal.specificity) fail<UsageError>("one threshold can't be set by both --sensitivity and --specificity");
+  if (goal.sensitivity && goal.specificity)
+    fail<UsageError>("one threshold can't be set by both --sensitivity and --specificity");
   const double wanted = goal.sensitivity.value_or(goal.specificity.value_or(1));
-  if (!(wanted > 0 && wanted <= 1)) fail<UsageError>("--sensitivity and --specificity take a share over 0 and up to 1, such as 0.95");
+  if (!(wanted > 0 && wanted <= 1))
+    fail<UsageError>("--sensitivity and --specificity take a share over 0 and up to 1, such as 0.95");
   if (!options.labels.has_classes() && !options.positive.empty()) fail<UsageError>("--positive is for classes");
 }
 

@@ -3,8 +3,8 @@
 #include "milgrad/models/training/bag_training.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/job/compute.h"
-#include "milgrad/tools/targets/target_tools.h"
 #include "milgrad/tools/job/settings.h"
+#include "milgrad/tools/targets/target_tools.h"
 
 namespace milgrad {
 

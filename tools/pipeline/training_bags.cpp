@@ -20,7 +20,11 @@ TrainingBags::TrainingBags(const FeatureCohort& data, Unit unit, const TumorTile
     if (first.subset == Subset::kTest) continue;
     for (const size_t slide : group.slides) bag_of_slide_[slide] = std::ssize(bags_);
     files_.push_back(data.files(group.slides));
-    bags_.push_back({.label = first.label, .tiles = data.tiles(group.slides), .numbers = first.numbers, .value = first.value, .event = first.event});
+    bags_.push_back({.label = first.label,
+                     .tiles = data.tiles(group.slides),
+                     .numbers = first.numbers,
+                     .value = first.value,
+                     .event = first.event});
     if (group.slides.size() == 1) bags_.back().tumor_tiles = tumor_tiles(group.slides[0]);
   }
 }
@@ -38,7 +42,8 @@ void TrainingBags::require_room(const Device& device, int batch) const {
     require_memory(device, values * size_of(device.info().storage), what);
   };
   const auto described = [](const FeatureFiles& files, int64_t tiles) {
-    return fmt::format("{}{}, with {} tiles,", files[0].string(), files.size() > 1 ? " and its patient's other slides" : "", tiles);
+    return fmt::format("{}{}, with {} tiles,", files[0].string(),
+                       files.size() > 1 ? " and its patient's other slides" : "", tiles);
   };
   for (size_t bag = 0; bag < bags_.size(); ++bag)
     require_values(bags_[bag].tiles * (width + kKeptATile), described(files_[bag], bags_[bag].tiles));
@@ -48,10 +53,12 @@ void TrainingBags::require_room(const Device& device, int batch) const {
   }
   // Each tile's features are there twice, since they are packed.
   if (batch > 1)
-    require_values(BagStore::most_step_tiles(bags_, batch) * (2 * width + kKeptATile), fmt::format("--batch {}, with the largest bags,", batch));
+    require_values(BagStore::most_step_tiles(bags_, batch) * (2 * width + kKeptATile),
+                   fmt::format("--batch {}, with the largest bags,", batch));
 }
 
-std::unique_ptr<BagStore> TrainingBags::load(const Device& device, FeatureCache& cache, int batch, bool keep_on_host) const {
+std::unique_ptr<BagStore> TrainingBags::load(const Device& device, FeatureCache& cache, int batch,
+                                             bool keep_on_host) const {
   const profiler::Span stage("load bags");
   require_room(device, batch);
   const int64_t width = data_.headers[0].width;
@@ -66,7 +73,8 @@ std::unique_ptr<BagStore> TrainingBags::load(const Device& device, FeatureCache&
 
   const BagStore::Reader read = [this, &cache](int bag, std::span<float> out) { cache.read(files_[bag], out); };
   if (!uses_cache_itself)
-    return std::make_unique<BagStore>(device, bags_, width, read, BagStore::default_budget(device, bags_, width, batch));
+    return std::make_unique<BagStore>(device, bags_, width, read,
+                                      BagStore::default_budget(device, bags_, width, batch));
   const BagStore::Lender borrow = [&](int bag) {
     const std::shared_ptr<float> kept = cache.keep(files_[bag]);
     return kept ? Tensor::wrap(device, {bags_[bag].tiles, width}, DType::kF32, kept) : Tensor();

@@ -60,8 +60,8 @@ void refuse_flat_loss(const Loss& loss, const Device& device, LossShape shape, c
 std::string recipe_digest(const Recipe& recipe, const HeadTask& task) {
   if (is_built_in(recipe)) return "";
   const UpdateRule& rule = recipe.fit.rule;
-  std::string text = fmt::format("{:.6g} {:.6g}", made_up_step(recipe, task).loss().item(),
-                                 made_up_validation_score(recipe, task));
+  std::string text =
+      fmt::format("{:.6g} {:.6g}", made_up_step(recipe, task).loss().item(), made_up_validation_score(recipe, task));
   text +=
       fmt::format(" {} {} {} {} {} {} {} {} {}", static_cast<int>(rule.method), rule.beta1, rule.beta2, rule.epsilon,
                   rule.warmup_steps, rule.cosine_steps, rule.clip_norm, recipe.fit.warmup_share, recipe.fit.cosine);

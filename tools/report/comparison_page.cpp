@@ -9,11 +9,15 @@
 namespace milgrad {
 namespace {
 
-std::string compared_plot_file(const ComparedSet& set, const NamedChart& chart) { return plot_file(set.set, "compared-" + chart.name); }
+std::string compared_plot_file(const ComparedSet& set, const NamedChart& chart) {
+  return plot_file(set.set, "compared-" + chart.name);
+}
 
 std::string comparison_csv(const Comparison& comparison) {
   CsvWriter table({"set", "run", "figure", "value", "low", "high", "difference", "difference_low", "difference_high"});
-  const auto add_estimate = [&](const Estimate& estimate) { table.number(estimate.value).number(estimate.low).number(estimate.high); };
+  const auto add_estimate = [&](const Estimate& estimate) {
+    table.number(estimate.value).number(estimate.low).number(estimate.high);
+  };
   for (const ComparedSet& set : comparison.sets) {
     for (const ComparedRun& run : set.runs) {
       for (const std::string& key : set.keys) {
@@ -55,13 +59,15 @@ Html compared_section(const OutputFolder& folder, const ComparedSet& set) {
 
 std::string Comparison::text() const {
   const auto with_interval = [](const Estimate& estimate) {
-    return fmt::format("{} ({} to {})", figure_text(estimate.value), figure_text(estimate.low), figure_text(estimate.high));
+    return fmt::format("{} ({} to {})", figure_text(estimate.value), figure_text(estimate.low),
+                       figure_text(estimate.high));
   };
   std::string lines;
   for (const ComparedSet& set : sets) {
     size_t width = 0;
     for (const ComparedRun& run : set.runs) width = std::max(width, run.name.size());
-    lines += fmt::format("{} ({}), with 95 % intervals; differences are from {}\n", set_name(set.set), set.size, set.runs[0].name);
+    lines += fmt::format("{} ({}), with 95 % intervals; differences are from {}\n", set_name(set.set), set.size,
+                         set.runs[0].name);
     for (const std::string& key : set.keys) {
       lines += fmt::format("  {}\n", key);
       for (const ComparedRun& run : set.runs) {
@@ -84,8 +90,9 @@ void write_comparison(const OutputFolder& folder, const Comparison& comparison, 
   for (const ComparedSet& set : comparison.sets) sections += compared_section(folder, set);
   write_whole(folder.file("comparison.csv"), comparison_csv(comparison));
   const Html remarks = comparison.notes.empty() ? Html() : html("<section>{}</section>", remark_list(comparison.notes));
-  write_page(folder.file("comparison.html"), "Comparison",
-             filled("comparison.html", {{"remarks", remarks}, {"sections", sections}, {"command", html("{}", command)}}));
+  write_page(
+      folder.file("comparison.html"), "Comparison",
+      filled("comparison.html", {{"remarks", remarks}, {"sections", sections}, {"command", html("{}", command)}}));
   folder.remove_all("plots/", start);
 }
 

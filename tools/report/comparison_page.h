@@ -2,8 +2,8 @@
 
 #include "milgrad/tools/job/output_folder.h"
 #include "milgrad/tools/metrics/chart.h"
-#include "milgrad/tools/metrics/results.h"
 #include "milgrad/tools/metrics/resampling.h"
+#include "milgrad/tools/metrics/results.h"
 
 // Several runs, side by side.
 namespace milgrad {

@@ -19,12 +19,15 @@ std::vector<FigureName> figures_with(const MetricsFile& metrics, const std::stri
 Html figure_cards(const MetricsFile& metrics, const std::string& set) {
   Html cards;
   for (const FigureName& figure : figures_with(metrics, set, "value")) {
-    const auto part = [&](const char* field) { return metrics.number(fmt::format("{}/{}/{}", set, figure.key, field)); };
+    const auto part = [&](const char* field) {
+      return metrics.number(fmt::format("{}/{}/{}", set, figure.key, field));
+    };
     std::string spread;
     if (!std::isnan(part("deviation"))) spread = fmt::format("± {:.3f}, ", part("deviation"));
     if (!std::isnan(part("slides"))) spread += fmt::format("n = {}", part("slides"));
     if (!std::isnan(part("low"))) spread = figure_text(part("low")) + " to " + figure_text(part("high"));
-    cards += html("<li><span>{}</span><b>{}</b><small>{}</small></li>\n", figure.title, figure_text(part("value")), spread);
+    cards +=
+        html("<li><span>{}</span><b>{}</b><small>{}</small></li>\n", figure.title, figure_text(part("value")), spread);
   }
   return html(R"(<ul class="figures">{}</ul>)", cards);
 }
@@ -60,7 +63,9 @@ Html fold_table(const MetricsFile& metrics, const std::string& set, const std::v
   Html overall = html("<td>Mean ± deviation</td>");
   for (const FigureName& figure : figures) {
     header.emplace_back(figure.title);
-    const auto text = [&](const char* field) { return figure_text(metrics.number(fmt::format("{}/{}/{}", set, figure.key, field))); };
+    const auto text = [&](const char* field) {
+      return figure_text(metrics.number(fmt::format("{}/{}/{}", set, figure.key, field)));
+    };
     overall += html("<td>{} ± {}</td>", text("fold_mean"), text("fold_deviation"));
   }
   rows += html(R"(<tr class="overall">{}</tr>)", overall);

@@ -29,22 +29,27 @@ std::map<std::string, std::string> read_reasons(const std::filesystem::path& fol
 
 Html familiarity_cell(const Prediction& prediction) {
   if (std::isnan(prediction.unfamiliarity)) return html("<td>not known</td>");
-  return html(R"(<td data-value="{:.9g}">{}</td>)", prediction.unfamiliarity, prediction.unfamiliar() ? "no: unfamiliar" : "yes");
+  return html(R"(<td data-value="{:.9g}">{}</td>)", prediction.unfamiliarity,
+              prediction.unfamiliar() ? "no: unfamiliar" : "yes");
 }
 
-Html index_row(const std::filesystem::path& folder, const std::string& id, const Verdict& verdict, const Prediction& prediction,
-               const ModelInfo& model) {
+Html index_row(const std::filesystem::path& folder, const std::string& id, const Verdict& verdict,
+               const Prediction& prediction, const ModelInfo& model) {
   const std::string name = slide_folder(id);
   const auto linked = [&](const Html& content) {
-    return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content) : content;
+    return exists(folder / name / "index.html") ? html(R"(<a href="{}/index.html">{}</a>)", url_part(name), content)
+                                                : content;
   };
   const Html preview = exists(folder / name / "preview.jpg")
                            ? linked(html(R"(<img src="{}/preview.jpg" loading="lazy" alt="map">)", url_part(name)))
                            : Html();
-  const Html value = model.has_classes() ? html(R"(<td data-value="{0:.9g}"><progress value="{0:.3f}"></progress>{0:.3f}</td>)", verdict.value)
-                                         : number_cell(verdict.value);
-  return html("<tr{}><td>{}</td><td>{}</td><td>{}</td>{}{}{}</tr>\n", Html(prediction.unfamiliar() ? R"( class="wrong")" : ""), preview,
-              linked(html("{}", id)), verdict.name, value, number_cell(prediction.disagreement), familiarity_cell(prediction));
+  const Html value =
+      model.has_classes()
+          ? html(R"(<td data-value="{0:.9g}"><progress value="{0:.3f}"></progress>{0:.3f}</td>)", verdict.value)
+          : number_cell(verdict.value);
+  return html("<tr{}><td>{}</td><td>{}</td><td>{}</td>{}{}{}</tr>\n",
+              Html(prediction.unfamiliar() ? R"( class="wrong")" : ""), preview, linked(html("{}", id)), verdict.name,
+              value, number_cell(prediction.disagreement), familiarity_cell(prediction));
 }
 
 struct TissueCard {
@@ -122,7 +127,8 @@ std::string unfamiliar_remark(const Predictions& slides) {
   }
   if (ids.empty()) return "";
   constexpr size_t kMostListed = 3;
-  return fmt::format("unlike the model's training slides, so their predictions may not hold ({} of {}): {}", ids.size(), slides.size(), listed(ids, kMostListed));
+  return fmt::format("unlike the model's training slides, so their predictions may not hold ({} of {}): {}", ids.size(),
+                     slides.size(), listed(ids, kMostListed));
 }
 
 std::vector<std::string> read_failed_slides(const std::filesystem::path& folder) {
@@ -136,7 +142,8 @@ void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   const TargetTools& target = target_tools(model.target);
   const Predictions predictions = read_predictions(folder, kSlideTable, model);
   std::vector<std::pair<std::string, Verdict>> slides;
-  for (const auto& [id, slide] : predictions) slides.emplace_back(id, target.verdict(slide.predictions, model, model.threshold));
+  for (const auto& [id, slide] : predictions)
+    slides.emplace_back(id, target.verdict(slide.predictions, model, model.threshold));
   if (target.ranks_slides(model))
     std::ranges::stable_sort(slides, std::greater(), [](const auto& slide) { return slide.second.value; });
   Html rows;
@@ -148,10 +155,14 @@ void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   for (const auto& [id, why] : read_reasons(folder, Slides::kFailed))
     warnings += html(R"(<li class="warning">{} failed: {}</li>)", id, why);
   for (const std::string& remark : read_remarks(folder)) warnings += html(R"(<li class="warning">{}</li>)", remark);
-  const std::string summary = fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
-  const ColumnNames header = {"Map", "Slide", "Prediction", target.value_name(model), "Folds differ by", "Like the training slides?"};
-  write_page(out.file("index.html"), "Predictions",
-             filled("predictions.html", {{"summary", html("{}", summary)}, {"failures", warnings}, {"table", sortable_table(header, rows)}}));
+  const std::string summary =
+      fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
+  const ColumnNames header = {
+      "Map", "Slide", "Prediction", target.value_name(model), "Folds differ by", "Like the training slides?"};
+  write_page(
+      out.file("index.html"), "Predictions",
+      filled("predictions.html",
+             {{"summary", html("{}", summary)}, {"failures", warnings}, {"table", sortable_table(header, rows)}}));
 }
 
 void write_contact_sheet(const OutputFolder& out) {

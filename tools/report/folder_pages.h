@@ -1,8 +1,8 @@
 #pragma once
 
 #include "milgrad/tools/inference/model_file.h"
-#include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/job/output_folder.h"
+#include "milgrad/tools/report/predictions.h"
 
 // The pages that list a folder's slides. They are made from its files alone, so they hold what earlier runs left too.
 namespace milgrad {

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/slide/jpeg.h"
 #include "milgrad/tools/table/text.h"
-#include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -90,8 +90,9 @@ Html remark_list(const std::vector<std::string>& notes) {
   }
   Html list = html(R"(<ul class="remarks">{}</ul>)", warnings);
   if (other_count > 0) {
-    list += html(R"(<details{}><summary>What was left out or assumed ({})</summary><ul class="remarks">{}</ul></details>)",
-                 warnings.markup.empty() ? " open" : "", other_count, others);
+    list +=
+        html(R"(<details{}><summary>What was left out or assumed ({})</summary><ul class="remarks">{}</ul></details>)",
+             warnings.markup.empty() ? " open" : "", other_count, others);
   }
   return list;
 }

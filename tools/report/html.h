@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "milgrad/kernels/error.h"
-#include "milgrad/tools/slide/image.h"
 #include "milgrad/tools/metrics/resampling.h"
+#include "milgrad/tools/slide/image.h"
 #include "milgrad/weights/files/whole_file.h"
 
 // What the pages and plots are made of. Text reaches them only through html(), which keeps it text.

@@ -94,7 +94,8 @@ class Axis {
 
 std::string stroke_of(const Series& series) {
   return fmt::format(R"(fill="none" stroke="{}" stroke-width="{}" stroke-linejoin="round"{})",
-                     series_colour(series.colour), series.bold ? 2.4 : 1.2, series.dashed ? R"( stroke-dasharray="5 3")" : "");
+                     series_colour(series.colour), series.bold ? 2.4 : 1.2,
+                     series.dashed ? R"( stroke-dasharray="5 3")" : "");
 }
 
 // Draws in a plot's own units.
@@ -140,8 +141,10 @@ class Canvas {
     const char* colour = series_colour(series.colour);
     Html svg = html(R"(<polyline points="{}" {}/>)", points(series.line), Html(stroke_of(series)));
     for (const Vertex& at : placed(series.ticks))
-      svg += svg_line({at.x, at.y - kTickReach}, {at.x, at.y + kTickReach}, fmt::format(R"(stroke="{}" stroke-width="0.7")", colour));
-    if (!series.dots.empty()) svg += html(R"(<g fill="{}" stroke="#fff">{}</g>)", colour, circles(series.dots, /*radius=*/4));
+      svg += svg_line({at.x, at.y - kTickReach}, {at.x, at.y + kTickReach},
+                      fmt::format(R"(stroke="{}" stroke-width="0.7")", colour));
+    if (!series.dots.empty())
+      svg += html(R"(<g fill="{}" stroke="#fff">{}</g>)", colour, circles(series.dots, /*radius=*/4));
     return svg;
   }
 
@@ -156,7 +159,9 @@ class Canvas {
   }
 
  private:
-  Vertex place(Vertex point) const { return {kPlotLeft + x_.pixels(point.x), kPlotTop + kPlotSide - y_.pixels(point.y)}; }
+  Vertex place(Vertex point) const {
+    return {kPlotLeft + x_.pixels(point.x), kPlotTop + kPlotSide - y_.pixels(point.y)};
+  }
 
   std::vector<Vertex> placed(const std::vector<Vertex>& vertices) const {
     constexpr double kLeastMove = 0.2;  // In pixels. It bounds the file's size.
@@ -177,7 +182,8 @@ class Canvas {
 
   Html circles(const std::vector<Vertex>& centres, double radius) const {
     Html svg;
-    for (const Vertex& at : placed(centres)) svg += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}"/>)", at.x, at.y, radius);
+    for (const Vertex& at : placed(centres))
+      svg += html(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}"/>)", at.x, at.y, radius);
     return svg;
   }
 
@@ -196,7 +202,8 @@ std::string fitted_name(const std::string& name) {
 
 Html legend_row(const Series& series, double top) {
   Html svg = series.cloud.empty() ? svg_line({kPlotLeft, top + 3}, {kPlotLeft + 22, top + 3}, stroke_of(series))
-                                  : html(R"(<circle cx="{}" cy="{}" r="4" fill="{}"/>)", kPlotLeft + 11, top + 3, series_colour(series.colour));
+                                  : html(R"(<circle cx="{}" cy="{}" r="4" fill="{}"/>)", kPlotLeft + 11, top + 3,
+                                         series_colour(series.colour));
   svg += svg_text({kPlotLeft + 29, top + 7}, fitted_name(series.name), "start");
   return svg;
 }
@@ -207,7 +214,8 @@ Html draw_chart(const Plot& plot) {
   const Canvas canvas(plot);
   Html svg = canvas.grid();
   if (plot.diagonal) {
-    svg += svg_line({kPlotLeft, kPlotTop + kPlotSide}, {kPlotLeft + kPlotSide, kPlotTop}, R"(stroke="#9aa1ac" stroke-dasharray="4 4")");
+    svg += svg_line({kPlotLeft, kPlotTop + kPlotSide}, {kPlotLeft + kPlotSide, kPlotTop},
+                    R"(stroke="#9aa1ac" stroke-dasharray="4 4")");
   }
   for (const Series& series : plot.series) svg += canvas.shading(series);
   for (const bool bold : {false, true}) {

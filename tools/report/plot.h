@@ -1,7 +1,7 @@
 #pragma once
 
-#include "milgrad/tools/metrics/chart.h"
 #include "milgrad/tools/job/output_folder.h"
+#include "milgrad/tools/metrics/chart.h"
 #include "milgrad/tools/metrics/results.h"
 #include "milgrad/tools/report/html.h"
 
@@ -15,7 +15,9 @@ Html draw_chart(const Confusion& confusion);
 
 // The name of a plot's file in an output folder.
 std::string plot_file(const std::string& name);
-inline std::string plot_file(ScoredSet set, const std::string& chart) { return plot_file(set_name(set) + ("-" + chart)); }
+inline std::string plot_file(ScoredSet set, const std::string& chart) {
+  return plot_file(set_name(set) + ("-" + chart));
+}
 // Writes the chart to that file, and returns it for the page.
 Html saved_chart(const OutputFolder& folder, const std::string& file, const Chart& chart);
 

@@ -10,9 +10,9 @@
 #include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/top_tiles.h"
+#include "milgrad/tools/table/ids.h"
 #include "milgrad/tools/table/text.h"
 #include "milgrad/tools/targets/target_tools.h"
-#include "milgrad/tools/table/ids.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -104,8 +104,8 @@ TileLayout read_slide_json(const std::filesystem::path& subfolder) {
 }  // namespace
 
 std::string slide_folder(const std::string& slide_id) {
-  static const std::set<std::string> taken = {"index.html",    "metrics.json", "patients.csv", "predictions.csv", "report.html",
-                                              "settings.json", "status.csv",   "trained_on.json"};
+  static const std::set<std::string> taken = {"index.html",  "metrics.json",  "patients.csv", "predictions.csv",
+                                              "report.html", "settings.json", "status.csv",   "trained_on.json"};
   // An id that ends in the added mark gets one more, so no two ids meet.
   const std::string bare = slide_id.substr(0, slide_id.find_last_not_of('_') + 1);
   const bool clashes = taken.contains(folded(bare)) || bare.starts_with('.') || bare.ends_with(".partial");
@@ -118,8 +118,8 @@ ColumnNames prediction_columns(const PredictionTable& table, const ModelInfo& mo
   return columns;
 }
 
-void add_prediction(CsvWriter& row, const std::string& id, const std::vector<double>& predictions, const ModelInfo& model,
-                    double threshold) {
+void add_prediction(CsvWriter& row, const std::string& id, const std::vector<double>& predictions,
+                    const ModelInfo& model, double threshold) {
   row.text(id);
   target_tools(model.target).add_cells(row, predictions, model, threshold);
 }
@@ -138,7 +138,9 @@ Predictions read_predictions(const std::filesystem::path& folder, const Predicti
   // By place, since classes such as "HER2" and "HER2-" have names that a search can't tell apart.
   require(table.header.size() >= names.size() && std::equal(names.begin(), names.end(), table.header.begin()),
           "{}: its columns are not those that `predict` wrote", table.source);
-  const auto place_of = [&](const char* name) -> size_t { return std::ranges::find(table.header, name) - table.header.begin(); };
+  const auto place_of = [&](const char* name) -> size_t {
+    return std::ranges::find(table.header, name) - table.header.begin();
+  };
   const size_t patient = place_of("case_id");
   const size_t unfamiliarity = place_of("unfamiliarity");
   const size_t disagreement = place_of("disagreement");

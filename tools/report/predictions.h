@@ -14,7 +14,7 @@ std::string slide_folder(const std::string& slide_id);
 // A row of predictions.csv or of patients.csv.
 struct Prediction {
   std::vector<double> predictions;
-  std::string patient;  // Of a slide. Empty if unknown.
+  std::string patient;                             // Of a slide. Empty if unknown.
   double unfamiliarity = NAN, disagreement = NAN;  // As in Scores.
 
   static Prediction of(const Scores& scores, std::string patient = {}) {
@@ -35,8 +35,8 @@ inline const PredictionTable kPatientTable{"patients.csv", "case_id"};
 
 // Each row starts with its id and the target's columns.
 ColumnNames prediction_columns(const PredictionTable& table, const ModelInfo& model);
-void add_prediction(CsvWriter& row, const std::string& id, const std::vector<double>& predictions, const ModelInfo& model,
-                    double threshold);
+void add_prediction(CsvWriter& row, const std::string& id, const std::vector<double>& predictions,
+                    const ModelInfo& model, double threshold);
 // From `predict`, it ends with these.
 inline const ColumnNames kTrustColumns = {"unfamiliar", "unfamiliarity", "disagreement"};
 void add_trust(CsvWriter& row, const Prediction& prediction);

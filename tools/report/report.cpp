@@ -5,10 +5,10 @@
 #include <set>
 
 #include "milgrad/engine/profiler.h"
+#include "milgrad/tools/report/figure_tables.h"
 #include "milgrad/tools/report/plot.h"
 #include "milgrad/tools/report/predictions.h"
 #include "milgrad/tools/targets/figures.h"
-#include "milgrad/tools/report/figure_tables.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -26,15 +26,18 @@ std::string describe_set(const SlideResults& results, const Cohort& cohort, cons
   }
   const std::string labels = target.describe(cohort, rows);
   if (joined_slides > 0) return fmt::format("{} patients with {} slides: {}", rows.size(), joined_slides, labels);
-  const std::string of_patients = count_unknown_patients(cohort) == 0 ? fmt::format(" of {} patients", patients.size()) : "";
+  const std::string of_patients =
+      count_unknown_patients(cohort) == 0 ? fmt::format(" of {} patients", patients.size()) : "";
   return fmt::format("{} slides{}: {}", rows.size(), of_patients, labels);
 }
 
 const char* caveat_on(ScoredSet set, const Findings& findings) {
   if (set == ScoredSet::kTest) return "Under each figure is its 95 % interval.";
   if (!findings.validation_chose_epoch)
-    return "Each was scored by the fold that left it out, and had no part in that fold's training. Under each figure is its 95 % interval.";
-  return "Each was scored by the fold that left it out. They also chose that fold's epoch, so the figures and their 95 % "
+    return "Each was scored by the fold that left it out, and had no part in that fold's training. Under each figure "
+           "is its 95 % interval.";
+  return "Each was scored by the fold that left it out. They also chose that fold's epoch, so the figures and their 95 "
+         "% "
          "intervals are a little optimistic; --nested avoids that.";
 }
 
@@ -54,12 +57,14 @@ Html set_section(const OutputFolder& folder, const Evaluation& evaluation, const
   Html details = class_table(metrics, pointer, cohort.classes);
   details += fold_table(metrics, pointer, results.folds);
   if (by_patient) {
-    details += html(R"(<h3>By slide</h3><p class="note">{}.</p>{})", describe_set(findings.slides.of(set), cohort, target),
-                    figure_cards(metrics, fmt::format("/{}", set_name(set))));
+    details +=
+        html(R"(<h3>By slide</h3><p class="note">{}.</p>{})", describe_set(findings.slides.of(set), cohort, target),
+             figure_cards(metrics, fmt::format("/{}", set_name(set))));
   }
   return html(R"(<section><h2>{}{}</h2><p class="note">{}. {}</p>{}<div class="plots">{}</div>{}</section>)",
               set == ScoredSet::kTest ? "Test set" : "Validation", by_patient ? ", by patient" : "",
-              describe_set(results.of(set), cohort, target), caveat_on(set, findings), figure_cards(metrics, pointer), plots, details);
+              describe_set(results.of(set), cohort, target), caveat_on(set, findings), figure_cards(metrics, pointer),
+              plots, details);
 }
 
 Plot loss_plot(const std::string& title, const Histories& histories, double EpochRecord::*loss) {
@@ -135,7 +140,8 @@ Html patient_table(const OutputFolder& folder, const Evaluation& evaluation) {
     for (const SlideResult& result : fold.validation)
       rows.push_back({target.appraise(result, cohort), &result, "validation, fold " + fold.name});
   }
-  std::ranges::stable_sort(rows, {}, [](const Row& row) { return std::pair(row.appraisal.right, row.appraisal.merit); });
+  std::ranges::stable_sort(rows, {},
+                           [](const Row& row) { return std::pair(row.appraisal.right, row.appraisal.merit); });
 
   Html body;
   for (const Row& row : rows) {
@@ -177,14 +183,15 @@ void write_report(const OutputFolder& folder, const Evaluation& evaluation, cons
   summary += target.explain(model);
   const bool is_run = !evaluation.findings.slides.folds.empty();
   if (!model.calibration.changes_nothing()) summary += " The probabilities are calibrated.";
-  if (is_run && model.classes.size() == 2) summary += " Validation patients are called by a threshold that was fitted on other patients.";
+  if (is_run && model.classes.size() == 2)
+    summary += " Validation patients are called by a threshold that was fitted on other patients.";
   const std::string title = is_run ? "Training report" : "Evaluation report";
   write_page(folder.file("report.html"), title,
              filled("report.html", {{"title", html("{}", title)},
                                     {"summary", html("{}", summary)},
                                     {"audit", audit_remarks(evaluation)},
                                     {"sections", sections},
-{"order", html("{}", target.appraisal_order())},
+                                    {"order", html("{}", target.appraisal_order())},
                                     {"patients", patient_table(folder, evaluation)},
                                     {"command", html("{}", evaluation.command)},
                                     {"settings", settings_list(settings)},
@@ -203,8 +210,7 @@ std::vector<std::string> evaluation_files(const TargetTools& target) {
 }
 
 void write_evaluation(const OutputFolder& folder, const Evaluation& evaluation) {
-  const std::string metrics =
-      metrics_json(evaluation.findings, evaluation.cohort, evaluation.model);
+  const std::string metrics = metrics_json(evaluation.findings, evaluation.cohort, evaluation.model);
   write_report(folder, evaluation, MetricsFile(metrics, "metrics.json"));
   write_whole(folder.file("metrics.json"), metrics);  // Last, since it marks a run as finished.
 }

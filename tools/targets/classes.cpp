@@ -13,7 +13,7 @@
 namespace milgrad {
 namespace {
 
-constexpr int kPositive = 1;  // Of two classes.
+constexpr int kPositive = 1;            // Of two classes.
 constexpr double kOwnThresholds = NAN;  // Each result has its own.
 
 ScoredSlides scored_slides(const SlideResults& results, const Cohort& cohort) {
@@ -33,7 +33,11 @@ struct Curve {
   bool in_steps;  // So that the area under it is the average precision that is reported.
 
   Plot empty_plot(const std::string& subject) const {
-    return {.title = fmt::format("{}, {}", title, subject), .x_label = x_label, .y_label = y_label, .diagonal = !in_steps, .shows = kUnitSquare};
+    return {.title = fmt::format("{}, {}", title, subject),
+            .x_label = x_label,
+            .y_label = y_label,
+            .diagonal = !in_steps,
+            .shows = kUnitSquare};
   }
 
   // A name gets the area under the curve.
@@ -51,7 +55,8 @@ struct Curve {
   }
 };
 constexpr Curve kRoc{"roc", "ROC", "1 − specificity", "Sensitivity", "AUC", roc_curve, /*in_steps=*/false};
-constexpr Curve kPrecisionRecall{"precision-recall", "Precision and recall", "Recall", "Precision", "AUPRC", precision_recall_curve, /*in_steps=*/true};
+constexpr Curve kPrecisionRecall{"precision-recall",     "Precision and recall", "Recall", "Precision", "AUPRC",
+                                 precision_recall_curve, /*in_steps=*/true};
 
 // Of two classes, a colour is a fold. Of more, it is a class against the rest, and its folds are the thin lines.
 Plot curve_plot(const Curve& curve, ScoredSet set, const Results& results, const Cohort& cohort) {
@@ -60,7 +65,8 @@ Plot curve_plot(const Curve& curve, ScoredSet set, const Results& results, const
   Plot plot = curve.empty_plot(set_name(set));
   for (int c = two ? kPositive : 0; c < whole.classes; ++c) {
     const char* whole_name = set == ScoredSet::kTest ? "Model" : "All folds";
-    plot.series.push_back(two ? curve.series(whole_name, Series::kBlack, whole, c) : curve.series(cohort.classes[c], c, whole, c));
+    plot.series.push_back(two ? curve.series(whole_name, Series::kBlack, whole, c)
+                              : curve.series(cohort.classes[c], c, whole, c));
     plot.series.back().bold = true;
     for (int k = 0; k < std::ssize(results.folds); ++k) {
       const FoldResults& fold = results.folds[k];
@@ -127,7 +133,8 @@ class ClassTools : public TargetTools {
     return listed(parts);
   }
 
-  Decision fit_decision(const SlideResults& results, const Cohort& cohort, const DecisionOptions& options) const override {
+  Decision fit_decision(const SlideResults& results, const Cohort& cohort,
+                        const DecisionOptions& options) const override {
     const ScoredSlides raw = scored_slides(results, cohort);
     const Calibration calibration = options.calibrate ? Calibration::fit(raw.probabilities, raw.labels) : Calibration();
     SlideResults calibrated = results;
@@ -231,7 +238,8 @@ class ClassTools : public TargetTools {
   }
 
   // Of more than two classes, each has its own curves.
-  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs, const Cohort& cohort) const override {
+  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs,
+                                   const Cohort& cohort) const override {
     const bool two = cohort.classes.size() == 2;
     std::vector<NamedChart> all;
     for (const Curve& curve : {kRoc, kPrecisionRecall}) {

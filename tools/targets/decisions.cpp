@@ -20,7 +20,8 @@ PatientParts parts_by_fold(const Results& cases, const Cohort& cohort) {
 PatientParts dealt_parts(const SlideResults& cases, const Cohort& cohort) {
   constexpr int kParts = 5;
   std::set<std::pair<int, std::string>> by_class;
-  for (const SlideResult& result : cases) by_class.emplace(cohort.slides[result.slide].label, cohort.slides[result.slide].patient);
+  for (const SlideResult& result : cases)
+    by_class.emplace(cohort.slides[result.slide].label, cohort.slides[result.slide].patient);
   PatientParts parts;
   for (const auto& [label, patient] : by_class) parts.try_emplace(patient, parts.size() % kParts);
   return parts;
@@ -62,7 +63,8 @@ Decision decide_out_of_fold(Findings& findings, const Cohort& cohort, const Targ
     if (is_single) {
       // One network keeps one calibration, or its ranking of the patients would change.
       for (SlideResult& other : others) apply_decision(deployed, other);
-      decisions[part] = {deployed.calibration, target.fit_decision(others, cohort, {.calibrate = false, .goal = options.goal}).threshold};
+      decisions[part] = {deployed.calibration,
+                         target.fit_decision(others, cohort, {.calibrate = false, .goal = options.goal}).threshold};
     } else {
       decisions[part] = target.fit_decision(others, cohort, options);
     }

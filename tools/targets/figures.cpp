@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "milgrad/engine/profiler.h"
+#include "milgrad/kernels/error.h"
 #include "milgrad/tools/metrics/metrics.h"
 
 namespace milgrad {
@@ -62,7 +63,8 @@ class LevelFigures {
       Json figures = of_list(scored);
       add_spread_over_folds(figures, folds, set_name(set));
       target_.add_details(figures, scored, cohort_);
-      if (is_one_a_patient(scored, cohort_)) figures[target_.leading_figure()]["p_value"] = target_.p_value(scored, cohort_);
+      if (is_one_a_patient(scored, cohort_))
+        figures[target_.leading_figure()]["p_value"] = target_.p_value(scored, cohort_);
       level[set_name(set)] = figures;
     }
     if (!folds.empty()) level["folds"] = folds;
@@ -125,9 +127,9 @@ std::string metrics_json(const Findings& findings, const Cohort& cohort, const M
   if (!findings.slides.folds.empty()) metrics["validation_chose_epoch"] = findings.validation_chose_epoch;
   metrics.update(LevelFigures("slides", cohort, target).of(findings.slides));
   if (metrics.contains("folds")) {
- const size_t best = best_fold(metrics["folds"], target);
- metrics["best_fold"] = best;
-}
+    const size_t best = best_fold(metrics["folds"], target);
+    metrics["best_fold"] = best;
+  }
   metrics["patients"] = LevelFigures("patients", cohort, target).of(findings.patients());
   metrics["notes"] = cohort.notes;
   return metrics.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";

@@ -14,7 +14,9 @@ namespace {
 
 // Each network gives its median training patient a risk of 0, so the cut-off owes nothing to those who are scored.
 bool is_high_risk(const std::vector<double>& predictions) { return predictions[0] > 0; }
-const char* risk_group(const std::vector<double>& predictions) { return is_high_risk(predictions) ? "high risk" : "low risk"; }
+const char* risk_group(const std::vector<double>& predictions) {
+  return is_high_risk(predictions) ? "high risk" : "low risk";
+}
 
 FollowUp follow_up(const SlideResult& result, const Cohort& cohort) {
   return {cohort.slides[result.slide].value, cohort.slides[result.slide].event};
@@ -26,7 +28,9 @@ std::vector<FollowUp> follow_ups(const SlideResults& results, const Cohort& coho
   return all;
 }
 
-int64_t count_events(const std::vector<FollowUp>& patients) { return std::ranges::count(patients, true, &FollowUp::event); }
+int64_t count_events(const std::vector<FollowUp>& patients) {
+  return std::ranges::count(patients, true, &FollowUp::event);
+}
 
 struct RiskGroups {
   std::vector<FollowUp> low, high;
@@ -80,8 +84,8 @@ class SurvivalTools : public TargetTools {
     }
     const int needed = std::max(folds, 2);
     require(std::ssize(with_events) >= needed,
-            "too few patients outside the test set have an event: {}, and --folds {} needs {}", with_events.size(), folds,
-            needed);
+            "too few patients outside the test set have an event: {}, and --folds {} needs {}", with_events.size(),
+            folds, needed);
     stratify(cohort, folds, {"censored", "an event"}, &LabelledSlide::event);
   }
 
@@ -103,11 +107,13 @@ class SurvivalTools : public TargetTools {
     return fmt::format("{} with an event, {} censored", events, std::ssize(slides) - events);
   }
 
-  Verdict verdict(const std::vector<double>& predictions, const ModelInfo& /*model*/, double /*threshold*/) const override {
-    return {.name = risk_group(predictions),
-            .value = predictions[0],
-            .details = fmt::format("risk {:+.2f}, in standard deviations from the median training patient", predictions[0]),
-            .is_negative = false};
+  Verdict verdict(const std::vector<double>& predictions, const ModelInfo& /*model*/,
+                  double /*threshold*/) const override {
+    return {
+        .name = risk_group(predictions),
+        .value = predictions[0],
+        .details = fmt::format("risk {:+.2f}, in standard deviations from the median training patient", predictions[0]),
+        .is_negative = false};
   }
 
   std::string value_name(const ModelInfo& /*model*/) const override { return "Risk"; }
@@ -159,7 +165,8 @@ class SurvivalTools : public TargetTools {
     return {plot};
   }
 
-  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs, const Cohort& cohort) const override {
+  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs,
+                                   const Cohort& cohort) const override {
     Plot plot = survival_plot(set, cohort);
     for (int run = 0; run < std::ssize(runs); ++run) {
       const RiskGroups groups(runs[run].results, cohort);

@@ -5,9 +5,9 @@
 #include "milgrad/tools/cohort/cohort.h"
 #include "milgrad/tools/inference/model_file.h"
 #include "milgrad/tools/metrics/chart.h"
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/metrics/results.h"
-#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/table/table.h"
 
 namespace milgrad {
@@ -87,7 +87,7 @@ class TargetTools {
 
   // What metrics.json starts with.
   virtual nlohmann::ordered_json preamble(const ModelInfo& model) const = 0;
-  // The figures that need no threshold. 
+  // The figures that need no threshold.
   virtual Measure measure(const SlideResults& results, const Cohort& cohort) const = 0;
   // The key of the one that stands for the rest. Higher is better.
   virtual std::string leading_figure() const = 0;

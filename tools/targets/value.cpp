@@ -37,7 +37,8 @@ Plot scatter_plot(ScoredSet set, const std::vector<Contender>& runs, const Cohor
     const std::vector<double> truth = true_values(run.results, cohort);
     const std::vector<double> predicted = single_predictions(run.results);
     const double pearson = regression_measure(predicted, truth).values(std::vector(truth.size(), 1))[0];
-    Series series{.name = fmt::format("{}, r = {:.3f}", run.name, pearson), .colour = static_cast<int>(plot.series.size())};
+    Series series{.name = fmt::format("{}, r = {:.3f}", run.name, pearson),
+                  .colour = static_cast<int>(plot.series.size())};
     for (size_t i = 0; i < truth.size(); ++i) series.cloud.push_back({truth[i], predicted[i]});
     plot.series.push_back(std::move(series));
   }
@@ -119,11 +120,14 @@ class ValueTools : public TargetTools {
     return {scatter_plot(set, {{set == ScoredSet::kTest ? "Model" : "All folds", results.of(set)}}, cohort)};
   }
 
-  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs, const Cohort& cohort) const override {
+  std::vector<NamedChart> overlays(ScoredSet set, const std::vector<Contender>& runs,
+                                   const Cohort& cohort) const override {
     return {{"scatter", scatter_plot(set, runs, cohort)}};
   }
 
-  ColumnNames appraisal_columns(const Cohort& cohort) const override { return {cohort.value_name, "Prediction", "Error"}; }
+  ColumnNames appraisal_columns(const Cohort& cohort) const override {
+    return {cohort.value_name, "Prediction", "Error"};
+  }
   std::string appraisal_order() const override { return "The largest errors come first."; }
 
   Appraisal appraise(const SlideResult& result, const Cohort& cohort) const override {
