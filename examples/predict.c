@@ -1,4 +1,4 @@
-// Prediction from C: each slide's class, its probability, and the tile with the most attention.
+// Prediction from C: each slide's class or value, and the tile with the most attention.
 //
 //   predict MODEL SLIDES...
 #include <inttypes.h>
@@ -17,16 +17,22 @@ static int on_progress(const char* stage, double share, void* log) {
 }
 
 static void print_result(const char* slide, const milgrad_model* model, const milgrad_result* result) {
-  const int32_t predicted = result->prediction;
-  printf("%s: %s, p = %.6f", slide, milgrad_class_name(model, predicted), result->probabilities[predicted]);
+  const int32_t columns = result->classes > 0 ? result->classes : 1;
+  const int32_t shown = result->classes > 0 ? result->prediction : 0;
+  if (result->classes > 0) {
+    printf("%s: %s, p = %.6f", slide, milgrad_class_name(model, shown), result->probabilities[shown]);
+  } else {
+    printf("%s: %s, %g", slide, milgrad_target(model), result->value);
+  }
   if (result->attention != NULL && result->corners != NULL) {
-    const float* attention = result->attention + predicted;
+    const float* attention = result->attention + shown;
     int64_t top = 0;
     for (int64_t tile = 1; tile < result->tiles; ++tile) {
-      if (attention[tile * result->classes] > attention[top * result->classes]) top = tile;
+      if (attention[tile * columns] > attention[top * columns]) top = tile;
     }
     printf(", look at (%" PRId64 ", %" PRId64 ")", result->corners[2 * top], result->corners[2 * top + 1]);
   }
+  if (result->unfamiliar == 1) printf(", unlike the training slides");
   if (result->unchecked != NULL) printf(" (%s)", result->unchecked);
   printf("\n");
 }

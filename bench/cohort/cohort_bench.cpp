@@ -6,7 +6,9 @@
 #include "milgrad/tools/cohort/classes.h"
 #include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/features/feature_file.h"
+#include "milgrad/tools/metrics/correlation.h"
 #include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/tools/metrics/survival_curves.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
@@ -57,7 +59,34 @@ void metrics_with_intervals(benchmark::State& state) {
   }
   for ([[maybe_unused]] auto step : state) benchmark::DoNotOptimize(classification_metrics(slides, 0.5));
 }
-BENCHMARK(metrics_with_intervals)->Arg(1000)->Arg(10000)->Unit(benchmark::kMillisecond);
+BENCHMARK(metrics_with_intervals)->Arg(1000)->Arg(10000)->Arg(100000)->Unit(benchmark::kMillisecond)->UseRealTime();
+
+void time_intervals(benchmark::State& state, bool survival) {
+  std::vector<double> predicted, truth;
+  std::vector<FollowUp> patients;
+  Random random(0);
+  for (int64_t i = 0; i < state.range(0); ++i) {
+    predicted.push_back(random.normal());
+    truth.push_back(std::exp(random.normal() - predicted.back()));
+    patients.push_back({truth.back(), random.uniform() < 0.6});
+  }
+  const Resampling how{number_patients({}, truth.size())};
+  for ([[maybe_unused]] auto step : state)
+    benchmark::DoNotOptimize(resample_patients(
+        survival ? concordance_measure(predicted, patients) : regression_measure(predicted, truth), how));
+}
+BENCHMARK_CAPTURE(time_intervals, number, false)
+    ->Arg(1000)
+    ->Arg(10000)
+    ->Arg(100000)
+    ->Unit(benchmark::kMillisecond)
+    ->UseRealTime();
+BENCHMARK_CAPTURE(time_intervals, survival, true)
+    ->Arg(1000)
+    ->Arg(10000)
+    ->Arg(100000)
+    ->Unit(benchmark::kMillisecond)
+    ->UseRealTime();
 
 }  // namespace
 }  // namespace milgrad

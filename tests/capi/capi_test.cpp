@@ -1,7 +1,9 @@
 #include <future>
+#include <numeric>
 
 #include "milgrad/models/stored.h"
 #include "milgrad/tests/cli/program.h"
+#include "milgrad/tests/cli/study.h"
 #include "milgrad/tools/capi/milgrad.h"
 #include "milgrad/tools/inference/model_file.h"
 #include "milgrad/tools/inference/tile_model.h"
@@ -188,6 +190,34 @@ TEST_F(CApi, APackedModelNeedsNoOtherFile) {
   EXPECT_TRUE(ends(1, "weights pack job/run --mpp 1 --out a.safetensors", "cannot use this encoder"));
   EXPECT_TRUE(ends(2, "weights pack job/run --out packed.safetensors", "exists"));
   EXPECT_TRUE(ends(2, "weights pack packed.safetensors --out a.safetensors", "already"));
+}
+
+using CApiStudy = StudyTest;
+
+TEST_F(CApiStudy, ARiskAndItsFlagAreTheCommandLines) {
+  ASSERT_TRUE(ends(0, kTrainStudy + kSurvivalColumns + "--out run"));
+  const std::vector<float> odd = graded_features(5, 1);
+  write_bag("odd", odd);
+  ASSERT_TRUE(ends(0, "predict odd.h5 --model run --no-maps --out out"));
+  milgrad_model* loaded = nullptr;
+  ASSERT_EQ(milgrad_load((here_ / "run").c_str(), nullptr, &loaded), MILGRAD_OK);
+  const LoadedModel model(loaded, milgrad_free_model);
+  EXPECT_STREQ(milgrad_target(loaded), "survival");
+  EXPECT_EQ(milgrad_class_count(loaded), 0);
+
+  milgrad_result* result = nullptr;
+  ASSERT_EQ(milgrad_predict_features(loaded, odd.data(), kTiles, kWidth, &result), MILGRAD_OK);
+  EXPECT_EQ(result->probabilities, nullptr);
+  EXPECT_NEAR(result->value, cell("out/predictions.csv", "odd", "risk"), 1e-6);
+  EXPECT_NEAR(result->disagreement, cell("out/predictions.csv", "odd", "disagreement"), 1e-6);
+  EXPECT_NEAR(std::accumulate(result->evidence, result->evidence + kTiles, 0.0), result->value, 1e-4);
+  EXPECT_EQ(result->unfamiliar, 1);
+  EXPECT_GT(result->tile_unfamiliarity[kTiles - 1], 1);
+  milgrad_free_result(result);
+
+  ASSERT_EQ(milgrad_predict_file(loaded, (here_ / "study/s31a.h5").c_str(), {}, {}, &result), MILGRAD_OK);
+  EXPECT_EQ(result->unfamiliar, 0);
+  milgrad_free_result(result);
 }
 
 }  // namespace

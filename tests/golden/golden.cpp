@@ -64,6 +64,8 @@ void expect_same_cell(const std::string& found, const std::string& expected) {
 
 }  // namespace
 
+std::string as_the_release() { return release_program() != nullptr ? "" : "--by-slide --no-calibration "; }
+
 std::string skeleton_of(const std::string& safetensors) {
   const SafetensorsLayout layout(safetensors);
   std::string skeleton = safetensors.substr(0, layout.data_start);

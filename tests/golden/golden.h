@@ -32,6 +32,9 @@ inline const std::string kUnfinishedTileRun =
 inline const std::string kStoredPrediction =
     "predict features/slide_010.h5 features/slide_011.h5 --model finished-run --out predicted ";
 
+// The options of `train --features` with which today's program does what the release does.
+std::string as_the_release();
+
 // A network is too large to commit, so stored/ has only its "skeleton": the release's safetensors file without the
 // bytes of its weights and its optimiser's moments. That leaves the header, with every name, shape, offset and piece of
 // metadata, and a checkpoint's history. filled_skeleton() puts seeded values in the gaps.

@@ -5,17 +5,17 @@ namespace {
 
 using testing::HasSubstr;
 
-// The release chose the threshold of a network trained from pixels on other scores (see CHANGELOG.md), so its classes
-// are not compared where training chose one. Its probabilities are.
+// The release chose its thresholds on other scores (see CHANGELOG.md), so classes are not compared where training chose
+// one. The probabilities are.
 const std::string kPredictedClass = "prediction";
 
 class Recipe : public GoldenTest {
  protected:
   void check_on_features(const std::string& options) const {
     restore({"features", "annotations", "labels.csv"});
-    milgrad(kTrainOnFeatures + "--folds 2 --out run " + options);
+    milgrad(kTrainOnFeatures + "--folds 2 --out run " + as_the_release() + options);
     expect_releases("run/history.csv");
-    expect_releases("run/predictions.csv");
+    expect_releases("run/predictions.csv", kPredictedClass);
   }
 
   void check_on_tiles(const std::string& options) const {
@@ -77,7 +77,7 @@ TEST_F(Stored, UnfinishedRunResumes) {
   restore({"features", "labels.csv", "unfinished-run"});
   milgrad(kUnfinishedRun);
   expect_releases("unfinished-run/history.csv");
-  expect_releases("unfinished-run/predictions.csv");
+  expect_releases("unfinished-run/predictions.csv", kPredictedClass);
 }
 
 TEST_F(Stored, UnfinishedTileRunResumesFromItsCheckpoint) {

@@ -1,1 +1,1 @@
-milgrad_test(metrics milgrad_metrics)
+milgrad_test(metrics milgrad_targets)

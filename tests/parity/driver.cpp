@@ -10,8 +10,12 @@
 #include "milgrad/models/end_to_end/tile_net.h"
 #include "milgrad/models/heads/clam_losses.h"
 #include "milgrad/models/stored.h"
+#include "milgrad/models/targets/survival.h"
+#include "milgrad/models/targets/value.h"
 #include "milgrad/models/training/bag_training.h"
+#include "milgrad/tools/metrics/correlation.h"
 #include "milgrad/tools/metrics/metrics.h"
+#include "milgrad/tools/metrics/survival_curves.h"
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/tools/slide/tissue.h"
 #include "milgrad/weights/encoders.h"
@@ -193,6 +197,48 @@ void cox_loss_and_gradient(Job& job) {
   job.put("gradient", risks.grad().values());
 }
 
+void target_losses(Job& job) {
+  const Device device = job.device();
+  const auto tensor = [&](const std::string& name) {
+    return Tensor::from(device, job.input(name).shape, job.input(name).floats());
+  };
+  const Tensor logits = tensor("logits").require_grad();
+  const Tensor loss = job.text("loss") == "hazards" ? hazard_loss(logits, tensor("bins"), tensor("events"))
+                                                    : smooth_l1(logits, tensor("truth"));
+  backward(loss);
+  job.put("loss", loss.values());
+  job.put("gradient", logits.grad().values());
+}
+
+// `predicted` serves as a number, a risk and a p-value, and `truth` as a number and a time.
+void study_figures(Job& job) {
+  const auto doubles = [&](const std::string& name) {
+    const std::vector<float> values = job.input(name).floats();
+    return std::vector<double>(values.begin(), values.end());
+  };
+  const std::vector<double> predicted = doubles("predicted");
+  const std::vector<double> truth = doubles("truth");
+  const std::vector<double> events = doubles("events");
+  std::vector<FollowUp> all, low, high;
+  for (size_t i = 0; i < truth.size(); ++i) {
+    all.push_back({truth[i], events[i] == 1});
+    std::vector<FollowUp>& group = predicted[i] > 0.5 ? high : low;
+    group.push_back(all.back());
+  }
+  for (const Measure& measure : {regression_measure(predicted, truth), concordance_measure(predicted, all)}) {
+    const std::vector<double> values = measure.values(std::vector(all.size(), 1));
+    for (size_t i = 0; i < values.size(); ++i) job.put(measure.keys[i], {values[i]});
+  }
+  const LogRank test = log_rank_test(high, low);
+  job.put("log_rank", {test.chi_square, test.p_value});
+  std::vector<double> curve;
+  for (const SurvivalStep& step : kaplan_meier(all))
+    curve.insert(curve.end(), {step.survival.value, step.survival.low, step.survival.high, 1.0 * step.at_risk});
+  job.put("kaplan_meier", curve);
+  job.put("mann_whitney", {association_p_value(mid_ranks(predicted), events)});
+  job.put("q_values", q_values(predicted));
+}
+
 // The first tissue tiles of a slide, at level 0.
 void read_tiles(Job& job) {
   const Slide slide(job.text("slide"), {.missing_mpp = 0.5});
@@ -240,11 +286,11 @@ void time_adam(Job& job) {
 }
 
 void run_job(std::span<char*> arguments) {
-  const std::map<std::string, void (*)(Job&)> jobs{{"clam", clam_steps},         {"fit", clam_fit},
-                                                   {"tile-net", tile_net_steps}, {"features", encode},
-                                                   {"metrics", score},           {"tiles", read_tiles},
-                                                   {"slide", make_slide},        {"time-adam", time_adam},
-                                                   {"weights", make_weights},    {"cox", cox_loss_and_gradient}};
+  const std::map<std::string, void (*)(Job&)> jobs{
+      {"clam", clam_steps},           {"fit", clam_fit},         {"tile-net", tile_net_steps},
+      {"features", encode},           {"metrics", score},        {"tiles", read_tiles},
+      {"slide", make_slide},          {"time-adam", time_adam},  {"weights", make_weights},
+      {"cox", cox_loss_and_gradient}, {"losses", target_losses}, {"study", study_figures}};
   require(!arguments.empty(), "name a job");
   Job job;
   for (const std::string argument : arguments.subspan(1)) {

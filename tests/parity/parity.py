@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 
 import agreement
+import study_parity
 import torch
 import twins
 from agreement import Problem, call, clam_problem, tile_net_problem
@@ -158,6 +159,7 @@ def metrics(context: Context) -> Iterator[Figure]:
             "sensitivity": oracle.recall_score(labels, called, labels=counted, average="macro"),
             "specificity": sum(specificities) / len(counted),
             "accuracy": oracle.accuracy_score(labels, called),
+            "brier": oracle.brier_score_loss(labels, probabilities.double(), labels=list(range(classes))),
         }.items():
             errors.setdefault(name, []).append(abs(float(ours[name]) - value))
     for name, values in errors.items():
@@ -237,7 +239,9 @@ def main() -> int:
         "resnet18": resnet18,
         "vgg19": vgg19,
         "cox": cox,
+        "losses": lambda context: study_parity.losses(context.setting),
         "lifelines": lifelines,
+        "study": lambda context: study_parity.figures(context.setting),
         "metrics": metrics,
         "vit": vit,
         "auc": partial(test_auc, folder=options.features),
@@ -247,7 +251,7 @@ def main() -> int:
         parser.error(f"no part {', '.join(unknown)}: choose from {', '.join(parts)}")
     if not data.is_dir():
         print("No MILGRAD_TEST_DATA: tiles are generated, weights are seeded, and auc and peers-bf16 are skipped.")
-    chosen = options.parts or list(parts)[: 5 if options.device == "cuda" else 9]
+    chosen = options.parts or list(parts)[: 6 if options.device == "cuda" else -1]
     chosen = [part for part in chosen if data.is_dir() or part not in ("auc", "peers-bf16")]
     failed = False
     with tempfile.TemporaryDirectory() as work:
