@@ -18,13 +18,13 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 FOLDER, NAME = Path(sys.argv[1]), sys.argv[2]
 MARKER_X, MARKER_Y, MARKER_SIDE = map(float, sys.argv[3:6])
 
-# The left, top, right and bottom of a canvas's dark pixels.
-DARK_EDGES = """
+# The left, top, right and bottom of a canvas's pixels that have little blue, as black and the maps' tints do.
+MARKED_EDGES = """
 const {width, height} = arguments[0], pixels = arguments[0].getContext('2d').getImageData(0, 0, width, height).data;
 let edges = [Infinity, Infinity, 0, 0];
 for (let i = 0; i < width * height; ++i) {
-  const [red, green, blue, alpha] = pixels.subarray(4 * i, 4 * i + 4), x = i % width, y = Math.floor(i / width);
-  if (alpha < 128 || red + green + blue > 384) continue;
+  const [blue, alpha] = pixels.subarray(4 * i + 2, 4 * i + 4), x = i % width, y = Math.floor(i / width);
+  if (alpha < 128 || blue >= 128) continue;
   edges = [Math.min(edges[0], x), Math.min(edges[1], y), Math.max(edges[2], x + 1), Math.max(edges[3], y + 1)];
 }
 return edges;"""
@@ -149,6 +149,23 @@ class Pages(unittest.TestCase):
             pictures.append(stage.screenshot_as_png)
             self.assertEqual((len(set(pictures)), len(legends)), (count + 2, count + 1))
 
+    def test_quiet_tiles_leave_the_tissue_as_it_is(self) -> None:
+        self.visit("marked/index.html", "marked")
+        tissue, _, evidence, _, _ = self.all("canvas")
+        self.assertEqual(tissue.value_of_css_property("filter"), "none")
+        centre = "const {width, height} = arguments[0]; return arguments[0].getContext('2d')"
+        centre += ".getImageData(width / 2, height / 2, 1, 1).data[3]"
+        self.assertEqual([self.browser.execute_script(centre, canvas) for canvas in (tissue, evidence)], [255, 0])
+
+    def test_each_kind_of_outline_has_a_switch(self) -> None:
+        self.visit("marked/index.html", "marked")
+        stage = self.one("#stage")
+        pictures = {stage.screenshot_as_png}
+        for switch in ("#outlined", "#predicted", "#outlined"):
+            self.click(self.one(switch))
+            pictures.add(stage.screenshot_as_png)
+        self.assertEqual(len(pictures), 4)
+
     def test_marker_lands_within_a_pixel(self) -> None:
         self.visit("marked/index.html", "marked")
         self.click(self.all(".choice label")[3])
@@ -159,8 +176,8 @@ class Pages(unittest.TestCase):
         top = stage["height"] / 2 + (MARKER_Y - down / 2) * scale
         wanted = [left, top, left + MARKER_SIDE * scale, top + MARKER_SIDE * scale]
         tissue, _, evidence, probability, marks = self.all("canvas")
-        for canvas, stroke in ((tissue, 0), (evidence, 0), (probability, 0), (marks, 1)):
-            edges = self.browser.execute_script(DARK_EDGES, canvas)
+        for canvas, stroke in ((tissue, 0), (evidence, 0), (probability, 0), (marks, 2)):
+            edges = self.browser.execute_script(MARKED_EDGES, canvas)
             for edge, place, outward in zip(edges, wanted, (-1, -1, 1, 1), strict=True):
                 self.assertAlmostEqual(edge, place + stroke * outward, delta=1)
         self.assertAlmostEqual(self.microns_a_pixel() * scale / 0.25, 1, delta=0.02)
@@ -184,7 +201,7 @@ class Pages(unittest.TestCase):
         self.click(self.one(".for .tile"))
         for place, corner in zip(self.point_at_centre(), (MARKER_X, MARKER_Y), strict=True):
             self.assertAlmostEqual(place, corner + MARKER_SIDE / 2, delta=2 * self.microns_a_pixel() / 0.25)
-        self.assertIn("evidence ≥ 10.0", self.one("#readout").text)
+        self.assertIn("evidence +100%", self.one("#readout").text)
 
 
 if __name__ == "__main__":

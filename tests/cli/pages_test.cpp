@@ -2,6 +2,7 @@
 #include "milgrad/tests/cli/program.h"
 #include "milgrad/tools/metrics/metrics_file.h"
 #include "milgrad/tools/report/html.h"
+#include "milgrad/tools/report/slide_figure.h"
 
 namespace milgrad {
 namespace {
@@ -24,6 +25,18 @@ Edges edges_of(const Image& image, Point origin, Point size, const std::function
   return edges;
 }
 
+// Where the picture of each of a figure's panels starts.
+std::vector<Point> panel_corners(const Image& figure) {
+  const auto is_edge = [&](int x, int y) { return std::ranges::equal(kPanelEdge, std::span(figure.at(x, y), 3)); };
+  std::vector<Point> corners;
+  for (int y = 1; y < figure.height; ++y) {
+    for (int x = 1; x < figure.width; ++x) {
+      if (is_edge(x - 1, y - 1) && is_edge(x, y - 1) && is_edge(x - 1, y)) corners.push_back({x, y});
+    }
+  }
+  return corners;
+}
+
 TEST_F(ProgramTest, AMarkerInTheFarCornerLandsWithinAPixelInEveryOutput) {
   const MarkedSlide slide(here_.path());
   ASSERT_GT(std::abs(slide.extent - 1024), 0.05);
@@ -33,17 +46,24 @@ TEST_F(ProgramTest, AMarkerInTheFarCornerLandsWithinAPixelInEveryOutput) {
         testing::DoubleNear(1),
         Edges{x / downsample, y / downsample, (x + slide.extent) / downsample, (y + slide.extent) / downsample});
   };
-  const auto is_dark = [](const uint8_t* pixel) { return pixel[0] + pixel[1] + pixel[2] < 480; };
-  const auto is_bright = [](const uint8_t* pixel) { return pixel[0] > 150 && pixel[0] > pixel[2] + 100; };
+  const auto is_marked = [](const uint8_t* pixel) {
+    return pixel[2] < 128;
+  };  // Neither black nor a tint has much blue.
 
+  // The pictures end a margin past the tiles, which here is the slide's own edge.
   const Image figure = read_image(here_ / "marked/heatmap.png"), preview = read_image(here_ / "marked/preview.jpg");
-  const Point panel{640, 427}, step{(figure.width - 16) / 2, (figure.height - 16) / 2};
+  // A line lies half outside of the marker. The region's, on the first panel, is 4 pixels wide and the others are 2.
+  const auto within_line = [](Edges edges, double width) {
+    return Edges{edges[0] + width / 2, edges[1] + width / 2, edges[2] - width / 2, edges[3] - width / 2};
+  };
+  const std::vector<Point> panels = panel_corners(figure);
+  ASSERT_EQ(panels.size(), 4);
   for (int i = 0; i < 4; ++i) {
-    const Point origin{16 + i % 2 * step.x, 44 + i / 2 * step.y};
-    EXPECT_THAT(edges_of(figure, origin, panel, i == 1 ? +is_bright : +is_dark), is_marker(MarkedSlide::kWidth / 640.0))
-        << "panel " << i;
+    const Edges edges = edges_of(figure, panels[i], {640, 427}, is_marked);
+    EXPECT_THAT(within_line(edges, i == 0 ? 4 : 2), is_marker(MarkedSlide::kWidth / 640.0)) << "panel " << i;
   }
-  EXPECT_THAT(edges_of(preview, {}, {preview.width, preview.height}, is_dark), is_marker(MarkedSlide::kWidth / 240.0));
+  EXPECT_THAT(within_line(edges_of(preview, {}, {preview.width, preview.height}, is_marked), 2),
+              is_marker(MarkedSlide::kWidth / 240.0));
 
   for (const bool direct : {true, false}) {  // Our reader, then OpenSlide.
     const Slide heat(here_ / "marked/heatmap.tiff", {.direct = direct});
@@ -51,7 +71,8 @@ TEST_F(ProgramTest, AMarkerInTheFarCornerLandsWithinAPixelInEveryOutput) {
     ASSERT_EQ(heat.levels().size(), 2);
     for (const double downsample : {1, 4}) {
       const Image image = read_overview(heat, downsample).image;
-      EXPECT_THAT(edges_of(image, {}, {image.width, image.height}, is_dark), is_marker(downsample * heat.mpp() / 0.25));
+      EXPECT_THAT(edges_of(image, {}, {image.width, image.height}, is_marked),
+                  is_marker(downsample * heat.mpp() / 0.25));
     }
   }
 

@@ -8,145 +8,116 @@
 namespace milgrad {
 namespace {
 
-constexpr Rgb kFigureInk{30, 30, 30};
-constexpr int kFigureMargin = 16, kLineHeight = 28, kLegendWidth = 360;
+struct OutlinePen {
+  Rgb colour;
+  int width;
+  bool dashed = false;
+};
 
-void draw_legend(Image& figure, Point corner, const ColourRamp& ramp) {
-  constexpr int kBarHeight = 16;
-  for (int x = 0; x < kLegendWidth; ++x) {
-    figure.fill({corner.x + x, corner.y}, 1, kBarHeight, ramp.at(x / (kLegendWidth - 1.0F)));
-  }
-  for (int i = 0; i < 3; ++i) {
-    const int x = i * (kLegendWidth - text_width(ramp.labels[i])) / 2;
-    figure.print({corner.x + x, corner.y + kBarHeight + 6}, ramp.labels[i], kFigureInk);
-  }
+// The shares of the way from `from` to `to` between which a coordinate is from 0 to `size`. The first is the larger
+// if it never is.
+std::pair<double, double> visible_shares(double from, double to, int size) {
+  if (from == to) return from >= 0 && from <= size ? std::pair(0.0, 1.0) : std::pair(1.0, 0.0);
+  const double at_zero = -from / (to - from);
+  const double at_size = (size - from) / (to - from);
+  return {std::min(at_zero, at_size), std::max(at_zero, at_size)};
 }
 
-// The longest bar of 1, 2 or 5 times a power of ten microns that fits.
-void draw_scale_bar(Image& figure, Point corner, double microns_a_pixel) {
-  const double room = kLegendWidth * microns_a_pixel, power = std::pow(10, std::floor(std::log10(room)));
-  double microns = power;
-  if (room >= 2 * power) microns = 2 * power;
-  if (room >= 5 * power) microns = 5 * power;
-  figure.fill({corner.x, corner.y + 6}, std::lround(microns / microns_a_pixel), 6, kFigureInk);
-  figure.print({corner.x, corner.y + 22}, fmt::format("{:g} mm", microns / 1000), kFigureInk);
+// Stamps the pen's square at every pixel along the outline.
+void stroke_outline(Image& picture, const Overview& view, const Outline& outline, const OutlinePen& pen) {
+  constexpr double kDashPeriod = 10, kDashLength = 4;  // In pixels.
+  const auto in_pixels = [&](const Vertex& at) {
+    return Vertex{(at.x - view.origin.x) / view.downsample, (at.y - view.origin.y) / view.downsample};
+  };
+  double walked = 0;
+  for (size_t i = 0; i < outline.size(); ++i) {
+    const Vertex from = in_pixels(outline[i]);
+    const Vertex to = in_pixels(outline[(i + 1) % outline.size()]);
+    // A vertex may lie far outside of the picture, so only the visible stretch is walked.
+    const auto across = visible_shares(from.x, to.x, picture.width);
+    const auto down = visible_shares(from.y, to.y, picture.height);
+    const double first = std::max({0.0, across.first, down.first});
+    const double last = std::min({1.0, across.second, down.second});
+    const double length = (last - first) * std::hypot(to.x - from.x, to.y - from.y);
+    if (!(length > 0)) continue;
+    const int steps = std::ceil(std::min<double>(length, picture.width + picture.height));
+    for (int step = 0; step < steps; ++step) {
+      walked += length / steps;
+      if (pen.dashed && std::fmod(walked, kDashPeriod) > kDashLength) continue;
+      const double share = std::lerp(first, last, 1.0 * step / steps);
+      const Point corner{std::llround(std::lerp(from.x, to.x, share) - pen.width / 2.0),
+                         std::llround(std::lerp(from.y, to.y, share) - pen.width / 2.0)};
+      picture.fill(corner, pen.width, pen.width, pen.colour);
+    }
+  }
 }
 
 }  // namespace
 
-Rgb ColourRamp::at(float position) const {
-  const int last_stop = static_cast<int>(stops.size()) - 1;
-  const float scaled = std::clamp(position, 0.0F, 1.0F) * last_stop;
-  const int stop = std::min(static_cast<int>(scaled), last_stop - 1);
-  Rgb colour;
-  for (int c = 0; c < 3; ++c) colour[c] = std::lround(std::lerp(stops[stop][c], stops[stop + 1][c], scaled - stop));
-  return colour;
-}
-
-ColourRamp ramp_for(HeatScale scale) {
-  if (scale == HeatScale::kRank) {
-    return {{{{68, 1, 84}, {59, 82, 139}, {33, 145, 140}, {94, 201, 98}, {253, 231, 37}}},
-            {"lowest", "median", "highest"}};
-  }
-  if (scale == HeatScale::kEvidence) {
-    return {{{{20, 70, 150}, {115, 170, 215}, {245, 245, 245}, {245, 165, 75}, {170, 65, 0}}},
-            {fmt::format("-{} against", kEvidenceRange), "0", fmt::format("+{} for", kEvidenceRange)}};
-  }
-  return {{{{250, 248, 240}, {250, 205, 130}, {235, 130, 60}, {170, 50, 70}, {70, 10, 70}}}, {"0", "0.5", "1"}};
-}
-
-std::vector<float> ramp_positions(const HeatLayer& layer) {
-  require(std::ranges::all_of(layer.values, [](float value) { return std::isfinite(value); }),
-          "the heatmap layer \"{}\" has a value that is not finite", layer.title);
-  std::vector<float> positions(layer.values.begin(), layer.values.end());
-  if (layer.scale == HeatScale::kEvidence) {
-    for (float& value : positions) value = std::clamp(0.5F + value / (2 * kEvidenceRange), 0.0F, 1.0F);
-  } else if (layer.scale == HeatScale::kRank) {
-    std::vector<float> sorted = positions;
-    std::ranges::sort(sorted);
-    for (float& value : positions) {
-      const auto ties = std::ranges::equal_range(sorted, value);
-      value = (ties.begin() - sorted.begin() + 0.5F * ties.size()) / sorted.size();
-    }
-  }
-  return positions;
-}
-
-Image paint_layer(const Overview& background, std::span<const Point> tiles, double extent, const HeatLayer& layer) {
-  require(layer.values.size() == tiles.size(), "the heatmap layer \"{}\" has {} values for {} tiles", layer.title,
-          layer.values.size(), tiles.size());
-  const std::vector<float> positions = ramp_positions(layer);
+Image paint_layer(const Overview& background, std::span<const Point> cells, double side, const HeatLayer& layer) {
+  require(layer.values.size() == cells.size(), "the heatmap layer \"{}\" has {} values for {} tiles", layer.title,
+          layer.values.size(), cells.size());
   Image picture = background.image;
-  std::vector<float> sums(picture.pixels.size() / 3), counts(sums.size());
-  for (size_t i = 0; i < tiles.size(); ++i) {
+  std::vector<Tint> tints(picture.pixels.size() / 3);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const Tint tint = layer.tint(layer.values[i]);
+    if (tint.opacity == 0) continue;
     // Both corners are rounded from level 0, so errors can't add up across the slide.
-    const Point from = background.to_pixels(tiles[i].x, tiles[i].y);
-    const Point to = background.to_pixels(tiles[i].x + extent, tiles[i].y + extent);
+    const Point from = background.to_pixels(cells[i].x, cells[i].y);
+    const Point to = background.to_pixels(cells[i].x + side, cells[i].y + side);
     const int64_t right = std::min<int64_t>(std::max(to.x, from.x + 1), picture.width);
     const int64_t bottom = std::min<int64_t>(std::max(to.y, from.y + 1), picture.height);
     for (int64_t y = std::max<int64_t>(from.y, 0); y < bottom; ++y) {
       for (int64_t x = std::max<int64_t>(from.x, 0); x < right; ++x) {
-        sums[y * picture.width + x] += positions[i];
-        ++counts[y * picture.width + x];
+        Tint& strongest = tints[y * picture.width + x];
+        if (tint.opacity > strongest.opacity) strongest = tint;
       }
     }
   }
-  // The tissue shows through in grey, since its own colours would shift the ramp's.
-  const ColourRamp ramp = ramp_for(layer.scale);
-  constexpr int kRampSteps = 1024;  // Finer than 8 bits can show.
-  std::array<Rgb, kRampSteps + 1> colours;
-  for (size_t i = 0; i < colours.size(); ++i) colours[i] = ramp.at(i / float{kRampSteps});
-  for (size_t i = 0; i < sums.size(); ++i) {
-    uint8_t* pixel = &picture.pixels[3 * i];
-    const int grey = (pixel[0] + pixel[1] + pixel[2]) / 3;
-    if (counts[i] == 0) {
-      std::fill_n(pixel, 3, grey);
-      continue;
-    }
-    const Rgb colour = colours[std::clamp<int>(kRampSteps * sums[i] / counts[i], 0, kRampSteps)];
-    for (int c = 0; c < 3; ++c) pixel[c] = (3 * colour[c] + grey) / 4;  // Three parts colour to one of tissue.
+  for (size_t i = 0; i < tints.size(); ++i) {
+    if (tints[i].opacity > 0) apply_tint(&picture.pixels[3 * i], tints[i]);
   }
   return picture;
 }
 
-Image heatmap_figure(const Overview& background, std::span<const Point> tiles, double extent,
-                     std::span<const HeatLayer> layers, std::optional<double> mpp) {
-  const int panels = 1 + static_cast<int>(layers.size()), columns = panels == 4 ? 2 : std::min(panels, 3);
-  int panel_width = std::max(background.image.width, kLegendWidth);
-  for (const HeatLayer& layer : layers) panel_width = std::max(panel_width, text_width(layer.title));
-  const int legend_top = kLineHeight + background.image.height + 8;
-  const int step_x = panel_width + kFigureMargin, step_y = legend_top + 2 * kLineHeight;
-  Image figure(kFigureMargin + columns * step_x, kFigureMargin + (panels + columns - 1) / columns * step_y);
-
-  for (int i = 0; i < panels; ++i) {
-    const Point corner{kFigureMargin + i % columns * step_x, kFigureMargin + i / columns * step_y};
-    const Point picture{corner.x, corner.y + kLineHeight}, legend{corner.x, corner.y + legend_top};
-    figure.print(corner, i == 0 ? "Slide" : layers[i - 1].title, kFigureInk);
-    if (i == 0) {
-      figure.paste(picture, background.image);
-      if (mpp) draw_scale_bar(figure, legend, *mpp * background.downsample);
-    } else {
-      figure.paste(picture, paint_layer(background, tiles, extent, layers[i - 1]));
-      draw_legend(figure, legend, ramp_for(layers[i - 1].scale));
-    }
-  }
-  return figure;
+void draw_outlines(Image& picture, const Overview& view, std::span<const PageOutline> annotation,
+                   std::span<const Outline> regions) {
+  // style.css has the same colours.
+  constexpr Rgb kAnnotationBlack{17, 17, 17}, kRegionGreen{40, 235, 0};
+  // A small picture gets thin lines, which would otherwise hide what they go round.
+  constexpr int kSmallSide = 320;
+  const bool is_small = std::max(picture.width, picture.height) <= kSmallSide;
+  const int thin = is_small ? 1 : 2;
+  const int wide = thin + 2;
+  const int band = is_small || annotation.empty() ? 2 : wide;
+  for (const PageOutline& drawn : annotation) stroke_outline(picture, view, drawn.vertices, {kWhite, wide});
+  for (const Outline& region : regions) stroke_outline(picture, view, region, {kRegionGreen, band});
+  for (const PageOutline& drawn : annotation)
+    stroke_outline(picture, view, drawn.vertices, {.colour = kAnnotationBlack, .width = thin, .dashed = drawn.cut_out});
 }
 
-Overview plain_background(std::span<const Point> tiles, double extent, int side) {
-  constexpr Rgb kGlassGrey{243, 243, 243}, kTileGrey{200, 200, 200};
-  double width = extent, height = extent;
-  for (const Point& tile : tiles) {
-    width = std::max(width, tile.x + extent);
-    height = std::max(height, tile.y + extent);
-  }
-  Overview background{.downsample = std::max(width, height) / side};
-  const Point size = background.to_pixels(width, height);
+SlidePart tissue_part(std::span<const Point> cells, double side, Point slide_size) {
+  constexpr double kMarginShare = 0.03;  // Of the longer side.
+  const auto [leftmost, rightmost] = std::ranges::minmax(cells, {}, &Point::x);
+  const auto [highest, lowest] = std::ranges::minmax(cells, {}, &Point::y);
+  const Point near{leftmost.x, highest.y};
+  const Point far{rightmost.x + std::llround(std::ceil(side)), lowest.y + std::llround(std::ceil(side))};
+  const int64_t margin = std::llround(kMarginShare * std::max(far.x - near.x, far.y - near.y));
+  // The margin ends at the slide's edge, but a tile that hangs over it stays whole.
+  const Point corner{std::max<int64_t>(near.x - margin, 0), std::max<int64_t>(near.y - margin, 0)};
+  const Point end{std::clamp(slide_size.x, far.x, far.x + margin), std::clamp(slide_size.y, far.y, far.y + margin)};
+  return {corner, {std::max<int64_t>(end.x - corner.x, 1), std::max<int64_t>(end.y - corner.y, 1)}};
+}
+
+Overview plain_background(std::span<const Point> cells, double side, double downsample, const SlidePart& part) {
+  constexpr Rgb kGlassGrey{246, 246, 246};
+  Overview background{.downsample = downsample, .origin = part.corner};
+  const Point size = background.to_pixels(part.corner.x + part.size.x, part.corner.y + part.size.y);
   background.image = Image(std::max<int>(size.x, 1), std::max<int>(size.y, 1), kGlassGrey);
-  for (const Point& tile : tiles) {
-    const Point from = background.to_pixels(tile.x, tile.y),
-                to = background.to_pixels(tile.x + extent, tile.y + extent);
-    background.image.fill(from, to.x - from.x, to.y - from.y, kTileGrey);
+  for (const Point& cell : cells) {
+    const Point from = background.to_pixels(cell.x, cell.y);
+    const Point to = background.to_pixels(cell.x + side, cell.y + side);
+    background.image.fill(from, to.x - from.x, to.y - from.y, kPlainTissue);
   }
   return background;
 }

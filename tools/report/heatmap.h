@@ -1,50 +1,34 @@
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
+#include "milgrad/tools/report/heat_layer.h"
 #include "milgrad/tools/slide/overview.h"
+#include "milgrad/tools/slide/region.h"
 
+// Paints maps and outlines over a picture of the tissue.
 namespace milgrad {
 
-enum class HeatScale {
-  kRank,         // Attention. Raw scores have no unit, so the colour is a tile's percentile within its slide.
-  kEvidence,     // Signed, on the fixed scale ±kEvidenceRange, so that a normal slide looks quiet.
-  kProbability,  // 0 to 1.
+// An outline that someone drew on the slide.
+struct PageOutline {
+  Outline vertices;
+  bool cut_out = false;
 };
 
-// In logits, for evidence given as a tile's term of the logit times the number of tiles: the logit that the slide
-// would get if every tile added as much.
-inline constexpr float kEvidenceRange = 10;
+// One layer over the background, on the background's own pixels. Of the cells that share a pixel, the one with the most
+// opaque tint gets it, so a small lesion still shows on a large slide.
+Image paint_layer(const Overview& background, std::span<const Point> cells, double side, const HeatLayer& layer);
 
-struct HeatLayer {
-  std::string title;
-  HeatScale scale = HeatScale::kRank;
-  std::span<const float> values;  // One a tile.
-};
+// Annotations are black on white, and dashed if they are cut-outs. Predicted regions are a green band, which
+// still shows where an annotation runs along it. `view` says where on the slide `picture` lies.
+void draw_outlines(Image& picture, const Overview& view, std::span<const PageOutline> annotation,
+                   std::span<const Outline> regions);
 
-// Every ramp changes steadily in lightness, and the signed one is blue against orange, so none needs red-green vision.
-struct ColourRamp {
-  Rgb at(float position) const;
+// The part of the slide that holds the cells, with a margin. There must be a cell.
+SlidePart tissue_part(std::span<const Point> cells, double side, Point slide_size);
 
-  std::array<Rgb, 5> stops;
-  std::array<std::string, 3> labels;
-};
-
-ColourRamp ramp_for(HeatScale scale);
-// Each value's place on its ramp, from 0 to 1.
-std::vector<float> ramp_positions(const HeatLayer& layer);
-
-// One layer over the background, on the background's own pixels. Overlapping tiles are averaged.
-Image paint_layer(const Overview& background, std::span<const Point> tiles, double extent, const HeatLayer& layer);
-
-// The slide and each layer side by side, with titles, legends and, given the level-0 µm/px, a scale bar.
-Image heatmap_figure(const Overview& background, std::span<const Point> tiles, double extent,
-                     std::span<const HeatLayer> layers, std::optional<double> mpp);
-
-// Stands in for read_thumbnail when only the tiles' places are known.
-Overview plain_background(std::span<const Point> tiles, double extent, int side = 1024);
+// Stands in for the slide's picture when only the cells' places are known.
+Overview plain_background(std::span<const Point> cells, double side, double downsample, const SlidePart& part);
+inline constexpr Rgb kPlainTissue{215, 215, 215};
 
 }  // namespace milgrad

@@ -7,31 +7,11 @@
 #include "milgrad/kernels/error.h"
 #include "milgrad/tools/report/exports.h"
 #include "milgrad/tools/report/predictions.h"
+#include "milgrad/tools/report/slide_figure.h"
 #include "milgrad/tools/slide/annotation_formats.h"
 #include "milgrad/tools/slide/parallel_jobs.h"
 
 namespace milgrad {
-namespace {
-
-void write_figures(const Destination& figure, const Destination& preview, const SlidePage& page) {
-  const profiler::Span stage("draw heatmap");
-  constexpr int kSlideSide = 640, kPlainSide = 360, kPreviewSide = 240;
-  const SlideMaps& maps = page.maps;
-  const Overview background = page.overview != nullptr ? rescaled(*page.overview, kSlideSide)
-                                                       : plain_background(maps.cells(), maps.cell_side(), kPlainSide);
-  std::vector<HeatLayer> layers = maps.layers();
-  for (HeatLayer& layer : layers) {
-    if (layer.scale == HeatScale::kEvidence)
-      layer.title += fmt::format(" (p = {:.2f})", page.scores.predictions[page.scores.shown_output()]);
-  }
-  const double mpp = page.scores.layout.slide_mpp;
-  write_image(figure, heatmap_figure(background, maps.cells(), maps.cell_side(), layers,
-                                     mpp > 0 ? std::optional(mpp) : std::nullopt));
-  write_image(preview, paint_layer(rescaled(background, kPreviewSide), maps.cells(), maps.cell_side(),
-                                   *maps.find(maps.main_scale())));
-}
-
-}  // namespace
 
 MapWriter::MapWriter(const MapOptions& options, const std::vector<std::string>& groups, const ModelInfo& model,
                      const Monitor& monitor)
@@ -80,8 +60,10 @@ void MapWriter::draw(const OutputFolder& folder, const std::string& slide_id, co
                      const std::function<void()>& beside) const {
   const auto file = [&](const char* name) { return folder.file(slide_folder(slide_id) + "/" + name); };
   const TileLayout& layout = scores.layout;
+  const Verdict verdict = target_tools(model_.target).verdict(scores.predictions, model_, model_.threshold);
+  const SlideMaps maps(scores, model_, verdict);
   std::optional<Slide> slide;
-  std::optional<Overview> overview;
+  std::optional<Overview> overview, close_up;
   try {
     const profiler::Span stage("read overview");
     if (!layout.corners.empty() && is_regular_file(layout.slide_path)) {
@@ -90,15 +72,15 @@ void MapWriter::draw(const OutputFolder& folder, const std::string& slide_id, co
       require(layout.slide_size == size, "{}: has another size", layout.slide_path.string());
       // A power of two is usually a stored level, or one that the JPEG decoder shrinks for nothing.
       overview = read_overview(*slide, std::bit_ceil<uint64_t>((std::max(size.x, size.y) - 1) / page_pixels_ + 1));
+      if (!maps.layers().empty()) close_up = tissue_close_up(*slide, *overview, maps);
     }
   } catch (const std::runtime_error& error) {
     monitor_.note(fmt::format("{}: its maps show no slide: {}", slide_id, error.what()));
   }
 
-  const SlideMaps maps(scores, model_);
   const SlidePage page{slide_id,
                        scores,
-                       model_,
+                       verdict,
                        maps,
                        overview ? &*slide : nullptr,
                        overview ? &*overview : nullptr,
@@ -118,11 +100,15 @@ void MapWriter::draw(const OutputFolder& folder, const std::string& slide_id, co
       write_page();
     }};
   if (!maps.layers().empty()) {
-    jobs.emplace_back([&] { write_figures(file("heatmap.png"), file("preview.jpg"), page); });
-    jobs.emplace_back(
-        staged("write pyramid", [&] { write_heat_pyramid(file("heatmap.tiff"), maps, layout.slide_mpp); }));
+    jobs.emplace_back(staged("draw heatmap", [&] {
+      const Overview background = close_up ? *close_up : plain_close_up(maps);
+      write_image(file("heatmap.png"), slide_figure(page, background));
+      write_image(file("preview.jpg"), slide_preview(page, background));
+    }));
+    jobs.emplace_back(staged("write pyramid",
+                             [&] { write_heat_pyramid(file("heatmap.tiff"), maps, page.overview, layout.slide_mpp); }));
   }
-  if (!maps.layers().empty() && maps.calls_tiles()) {
+  if (maps.calls_tiles()) {
     jobs.emplace_back(staged(
         "write regions", [&] { write_regions(file("regions.geojson"), file("regions.xml"), maps, layout.bounds); }));
   }

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "milgrad/tools/metrics/localisation.h"
-#include "milgrad/tools/targets/target_tools.h"
+#include "milgrad/tools/report/tile_outlines.h"
 
 namespace milgrad {
 namespace {
@@ -20,7 +20,7 @@ int overlap_of(const TileLayout& layout) {
 }
 
 // Splits each tile into `overlap` x `overlap` cells of one grid, and turns values a tile into means a cell.
-std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std::span<std::vector<float>> layers) {
+std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std::span<std::vector<float>*> layers) {
   const double side = layout.extent / overlap;
   std::vector<std::array<int64_t, 3>> parts;  // Row, column and tile.
   parts.reserve(layout.corners.size() * overlap * overlap);
@@ -37,58 +37,85 @@ std::vector<Point> average_over_cells(const TileLayout& layout, int overlap, std
     last = std::find_if(first, parts.end(), [&](const auto& part) { return part[0] != row || part[1] != column; });
     cells.push_back({std::llround(column * side), std::llround(row * side)});
     for (size_t i = 0; i < layers.size(); ++i) {
-      const auto add = [&](float sum, const auto& part) { return sum + layers[i][part[2]]; };
-      if (!layers[i].empty()) means[i].push_back(std::accumulate(first, last, 0.0F, add) / (last - first));
+      const auto add = [&](float sum, const auto& part) { return sum + (*layers[i])[part[2]]; };
+      if (!layers[i]->empty()) means[i].push_back(std::accumulate(first, last, 0.0F, add) / (last - first));
     }
   }
-  std::ranges::move(means, layers.begin());
+  for (size_t i = 0; i < layers.size(); ++i) *layers[i] = std::move(means[i]);
   return cells;
 }
 
-HeatScale main_scale_of(const Scores& scores) {
-  if (!scores.evidence.empty()) return HeatScale::kEvidence;
-  return scores.tile_probability.empty() ? HeatScale::kRank : HeatScale::kProbability;
+// Those that the scores give, with a value a tile. `evidence` and `probabilities` are the shown output's.
+std::vector<HeatLayer> tile_layers(const Scores& scores, const ModelInfo& model, const std::vector<float>& evidence,
+                                   const std::vector<float>& probabilities) {
+  const std::string& name = model.classes[scores.shown_output()];
+  const bool is_number = scores.predictions.size() == 1;
+  std::vector<HeatLayer> layers;
+  if (!scores.attention.empty()) layers.push_back(attention_layer(scores.shown(scores.attention)));
+  if (!evidence.empty())
+    layers.push_back(is_number ? number_evidence_layer(evidence, name, model.spread)
+                               : class_evidence_layer(evidence, name));
+  if (!probabilities.empty() && !is_number) layers.push_back(probability_layer(probabilities, name));
+  // Alone, a map that shows nothing unusual is not worth a picture.
+  if (!scores.tile_unfamiliarity.empty() && (!layers.empty() || scores.unfamiliar()))
+    layers.push_back(unfamiliarity_layer(scores.tile_unfamiliarity));
+  return layers;
 }
 
-}  // namespace
-
-SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model)
-    : class_name_(model.classes[scores.shown_output()]),
-      slide_size_(scores.layout.slide_size),
-      values_{scores.shown(scores.attention), scores.shown_evidence(), scores.shown(scores.tile_probability)},
-      main_scale_(main_scale_of(scores)) {
-  if (main_scale_ != HeatScale::kRank) main_tile_values_ = values_of(main_scale_);
-  const Verdict verdict = target_tools(model.target).verdict(scores.predictions, model, model.threshold);
-  has_regions_ = calls_tiles() && (scores.learnt_from_outlines || !verdict.is_negative);
-  const TileLayout& layout = scores.layout;
-  if (layout.corners.empty()) return;
-  const int overlap = overlap_of(layout);
-  cell_side_ = layout.extent / overlap;
-  cells_ = overlap == 1 ? layout.corners : average_over_cells(layout, overlap, values_);
-  layers_ = {{"Attention", HeatScale::kRank, values_of(HeatScale::kRank)},
-             {"Evidence for " + class_name_, HeatScale::kEvidence, values_of(HeatScale::kEvidence)},
-             {"Tile probability of " + class_name_, HeatScale::kProbability, values_of(HeatScale::kProbability)}};
-  std::erase_if(layers_, [](const HeatLayer& layer) { return layer.values.empty(); });
-  if (slide_size_.x > 0 && slide_size_.y > 0) return;
-  const auto reach = static_cast<int64_t>(std::ceil(cell_side_));
-  slide_size_ = {reach, reach};
-  for (const Point& cell : cells_)
-    slide_size_ = {std::max(slide_size_.x, cell.x + reach), std::max(slide_size_.y, cell.y + reach)};
+// The layer of the first of `kinds` that there is, or null.
+const HeatLayer* first_layer_of(const std::vector<HeatLayer>& layers, std::initializer_list<LayerKind> kinds) {
+  for (const LayerKind kind : kinds) {
+    const auto layer = std::ranges::find(layers, kind, &HeatLayer::kind);
+    if (layer != layers.end()) return &*layer;
+  }
+  return nullptr;
 }
 
-std::vector<Point> SlideMaps::called_cells() const {
-  const std::vector<float> strengths =
-      tile_strengths(values_of(HeatScale::kProbability), values_of(HeatScale::kEvidence));
+std::vector<Point> called_among(const std::vector<Point>& cells, const std::vector<float>& strengths) {
   std::vector<Point> called;
-  for (size_t i = 0; has_regions_ && i < cells_.size(); ++i) {
-    if (strengths[i] >= kCalled) called.push_back(cells_[i]);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (strengths[i] >= kCalled) called.push_back(cells[i]);
   }
   return called;
 }
 
-const HeatLayer* SlideMaps::find(HeatScale scale) const {
-  const auto layer = std::ranges::find(layers_, scale, &HeatLayer::scale);
-  return layer == layers_.end() ? nullptr : &*layer;
+Point reach_of(const std::vector<Point>& cells, double side) {
+  const auto whole_side = static_cast<int64_t>(std::ceil(side));
+  Point reach{whole_side, whole_side};
+  for (const Point& cell : cells)
+    reach = {std::max(reach.x, cell.x + whole_side), std::max(reach.y, cell.y + whole_side)};
+  return reach;
+}
+
+}  // namespace
+
+SlideMaps::SlideMaps(const SlideScores& scores, const ModelInfo& model, const Verdict& verdict)
+    : class_name_(model.classes[scores.shown_output()]), slide_size_(scores.layout.slide_size) {
+  // Tiles are called from these two, as Dice scores them, whatever unit the layers show.
+  std::vector<float> evidence = scores.shown_evidence();
+  std::vector<float> probabilities = scores.shown(scores.tile_probability);
+  std::vector<HeatLayer> layers = tile_layers(scores, model, evidence, probabilities);
+  const HeatLayer* leaning = first_layer_of(layers, {LayerKind::kEvidence, LayerKind::kProbability});
+  if (leaning != nullptr) leanings_ = *leaning;
+
+  const TileLayout& layout = scores.layout;
+  if (layout.corners.empty()) return;
+  layers_ = std::move(layers);
+  std::vector<std::vector<float>*> per_tile = {&evidence, &probabilities};
+  for (HeatLayer& layer : layers_) per_tile.push_back(&layer.values);
+  const int overlap = overlap_of(layout);
+  cell_side_ = layout.extent / overlap;
+  cells_ = overlap == 1 ? layout.corners : average_over_cells(layout, overlap, per_tile);
+  if (slide_size_.x <= 0 || slide_size_.y <= 0) slide_size_ = reach_of(cells_, cell_side_);
+
+  calls_tiles_ = leanings_ && scores.predictions.size() > 1;
+  if (calls_tiles_ && (scores.learnt_from_outlines || !verdict.is_negative))
+    regions_ = outline_tiles(called_among(cells_, tile_strengths(probabilities, evidence)), cell_side_);
+}
+
+const HeatLayer& SlideMaps::main_layer() const {
+  using enum LayerKind;
+  return *first_layer_of(layers_, {kEvidence, kProbability, kAttention, kUnfamiliarity});
 }
 
 }  // namespace milgrad

@@ -4,14 +4,13 @@
 #include <numeric>
 
 #include "milgrad/tools/report/html.h"
-#include "milgrad/tools/targets/target_tools.h"
+#include "milgrad/tools/report/slide_words.h"
 
 namespace milgrad {
 namespace {
 
 constexpr size_t kTopTiles = 8;
 constexpr int kTileQuality = 90, kOverviewQuality = 80;  // Of JPEG.
-constexpr int kTopShade = 250;                           // Even, so that a shade lies on the middle of a ramp.
 
 template <class Value>
 Html packed(const std::vector<Value>& values) {
@@ -20,31 +19,34 @@ Html packed(const std::vector<Value>& values) {
 
 // viewer.js only looks colours up, so that the page and the figures can't differ.
 Html layer_choice(const HeatLayer& layer, bool chosen) {
-  const ColourRamp ramp = ramp_for(layer.scale);
-  std::vector<Rgb> palette(kTopShade + 1);
-  for (int shade = 0; shade <= kTopShade; ++shade) palette[shade] = ramp.at(1.0F * shade / kTopShade);
-  std::vector<uint8_t> shades(layer.values.size());
-  std::ranges::transform(ramp_positions(layer), shades.begin(), [](float at) { return std::lround(at * kTopShade); });
-  struct Reading {
-    float low, high;
-    const char *unit, *meaning;
-  };
-  constexpr Reading kReadings[] = {
-      {0, 100, "percentile", "Where the model looks, ranked within this slide. Normal slides have bright tiles too."},
-      {-kEvidenceRange, kEvidenceRange, "evidence",
-       "A tile's term of the logit, times the number of tiles. One scale serves every slide."},
-      {0, 1, "probability", "What the model says of each tile on its own."}};
-  const Reading& reading = kReadings[static_cast<int>(layer.scale)];
-  return html(R"(<label><input type="radio" name="layer" data-shades="{}" data-palette="{}" data-low="{}" )"
-              R"(data-high="{}" data-unit="{}" data-labels="{}|{}|{}" data-meaning="{}" {}>{}</label>)",
-              packed(shades), packed(palette), reading.low, reading.high, reading.unit, ramp.labels[0], ramp.labels[1],
-              ramp.labels[2], reading.meaning, chosen ? "checked" : "", layer.title);
+  static_assert(sizeof(Tint) == 4, "viewer.js takes a tint for a pixel of a canvas");
+  std::vector<uint8_t> shades;
+  shades.reserve(layer.values.size());
+  for (const float value : layer.values) shades.push_back(layer.scale.shade(value));
+  const HeatScale& scale = layer.scale;
+  return html(R"(<label><input type="radio" name="layer" data-shades="{}" data-palette="{}" data-values="{}" )"
+              R"(data-quantity="{}" data-unit="{}" data-digits="{}" data-signed="{}" {}>{}</label>)",
+              packed(shades), packed(layer.palette), packed(layer.values), layer.quantity, scale.unit, scale.digits,
+              scale.is_signed, chosen ? "checked" : "", layer.title);
+}
+
+Html layer_legend(const HeatLayer& layer) {
+  Html ticks;
+  for (const std::string& tick : layer.scale.ticks()) ticks += html("<small>{}</small>", tick);
+  return html(R"(<div class="legend" hidden><div><span class="ends"><b>{}</b><b>{}</b></span><i></i>)"
+              R"(<span class="ticks">{}</span></div><p class="note">{}</p></div>)",
+              layer.low_end, layer.high_end, ticks, layer.meaning);
+}
+
+Html outline_data(const char* kind, const Outline& outline) {
+  return html(R"(<data class="{}" value="{}"></data>)", kind, packed(outline));
 }
 
 // The tiles that speak most for the shown class (`sign` 1) or against it (-1), without those that overlap a better one.
 std::vector<int> strongest_tiles(const SlidePage& page, float sign) {
-  const std::vector<float>& values = page.maps.main_tile_values();
-  const float neutral = page.maps.main_scale() == HeatScale::kProbability ? 0.5F : 0;
+  const HeatLayer& leanings = *page.maps.leanings();
+  const std::vector<float>& values = leanings.values;
+  const float neutral = leanings.kind == LayerKind::kProbability ? 0.5F : 0;
   std::vector<int> ranked(values.size()), top;
   std::iota(ranked.begin(), ranked.end(), 0);
   std::erase_if(ranked, [&](int tile) { return sign * (values[tile] - neutral) <= 0; });
@@ -79,6 +81,7 @@ Html tile_gallery(const SlidePage& page, float sign) {
   const std::vector<Point>& corners = scores.layout.corners;
   std::optional<TileReader> reader;
   if (page.slide != nullptr) reader.emplace(*page.slide, closest_tiling(*page.slide, scores.layout.extent));
+  const HeatLayer& leanings = *page.maps.leanings();
   Html gallery;
   for (const int tile : strongest_tiles(page, sign)) {
     const std::string name =
@@ -90,14 +93,34 @@ Html tile_gallery(const SlidePage& page, float sign) {
     }
     const Html place =
         corners.empty() ? Html("disabled") : html(R"(data-x="{}" data-y="{}")", corners[tile].x, corners[tile].y);
-    const float value = page.maps.main_tile_values()[tile];
+    const float value = leanings.values[tile];
+    const std::string strength =
+        leanings.kind == LayerKind::kEvidence ? leanings.scale.text(value) : fmt::format("p = {:.2f}", value);
     gallery += html(R"(<button class="tile" title="{}" {}>{}<b>{}</b><small>{}</small></button>)",
-                    scores.tile_files.empty() ? name : scores.tile_files[tile], place, picture,
-                    page.maps.main_scale() == HeatScale::kEvidence ? fmt::format("{:+.1f}", value)
-                                                                   : fmt::format("p = {:.2f}", value),
-                    name);
+                    scores.tile_files.empty() ? name : scores.tile_files[tile], place, picture, strength, name);
   }
   return gallery.markup.empty() ? html(R"(<p class="note">No tile.</p>)") : gallery;
+}
+
+Html tile_galleries(const SlidePage& page) {
+  const std::optional<HeatLayer>& leanings = page.maps.leanings();
+  if (!leanings) return {};
+  const bool is_number = page.scores.predictions.size() == 1;
+  const std::string upward = is_number ? leanings->high_end : "Strongest for " + page.maps.class_name();
+  const std::string downward = is_number ? leanings->low_end : "Strongest against";
+  // Beside a map, its legend explains the tiles' numbers.
+  const std::string meaning = page.maps.layers().empty() ? leanings->meaning : "";
+  return html(R"(<aside><section><h2>{}</h2><div class="tiles for">{}</div></section>)"
+              R"(<section><h2>{}</h2><div class="tiles against">{}</div></section><p class="note">{}</p></aside>)",
+              upward, tile_gallery(page, 1), downward, tile_gallery(page, -1), meaning);
+}
+
+Html trust_notes(const SlidePage& page) {
+  Html notes;
+  const Scores& scores = page.scores;
+  if (scores.unfamiliar()) notes += html(R"(<p class="alarm" role="alert">{}</p>)", std::string(kUnfamiliarWarning));
+  notes += html(R"(<p class="trust">{}</p>)", trust_sentences(scores, page.maps.class_name()));
+  return notes;
 }
 
 Html viewer(const SlidePage& page) {
@@ -105,11 +128,15 @@ Html viewer(const SlidePage& page) {
   if (maps.cells().empty()) return html(R"(<p class="note">The tiles' places are unknown, so there is no map.</p>)");
   if (maps.layers().empty())
     return html(R"(<p class="note">This model says nothing of single tiles, so there is no map.</p>)");
-  Html layers, outlines;
-  for (const HeatLayer& layer : maps.layers()) layers += layer_choice(layer, layer.scale == maps.main_scale());
-  for (const PageOutline& outline : page.annotation) {
-    outlines += html(R"(<data class="{}" value="{}"></data>)", outline.cut_out ? "cut-out" : "inside",
-                     packed(outline.vertices));
+  Html layers, legends, outlines;
+  for (const HeatLayer& layer : maps.layers()) {
+    layers += layer_choice(layer, &layer == &maps.main_layer());
+    legends += layer_legend(layer);
+  }
+  for (const PageOutline& drawn : page.annotation)
+    outlines += outline_data(drawn.cut_out ? "cut-out" : "inside", drawn.vertices);
+  for (const DrawnShape& region : maps.regions()) {
+    for (const Outline& ring : region.outlines) outlines += outline_data("region", ring);
   }
   const Html picture =
       page.overview == nullptr
@@ -122,7 +149,9 @@ Html viewer(const SlidePage& page) {
                                    maps.slide_size().x, maps.slide_size().y, maps.cell_side(),
                                    page.scores.layout.extent, page.scores.layout.slide_mpp, packed(maps.cells()))},
                  {"layers", layers},
+                 {"legends", legends},
                  {"outlines", outlines},
+                 {"predicted", Html(maps.regions().empty() ? "hidden" : "")},
                  {"annotated", Html(page.annotation.empty() ? "hidden" : "")},
                  {"picture", picture}});
 }
@@ -131,20 +160,16 @@ Html viewer(const SlidePage& page) {
 
 void write_slide_page(const Destination& destination, const SlidePage& page) {
   const SlideScores& scores = page.scores;
-  const ModelInfo& model = page.model;
-  const Verdict verdict = target_tools(model.target).verdict(scores.predictions, model, model.threshold);
-  std::string summary = verdict.details;
-  if (scores.patient != nullptr && scores.patient->tiles > scores.tiles)
-    summary += ", from all of the patient's slides";
+  std::string summary = verdict_details(scores, page.verdict);
   summary += fmt::format(" · {} tiles", scores.tiles);
   if (!scores.unchecked.empty()) summary += " · " + scores.unchecked;
   const Slots slots = {{"name", html("{}", page.slide_id)},
-                       {"prediction", html("{}", verdict.name)},
+                       {"prediction", html("{}", page.verdict.name)},
+                       {"doubted", Html(scores.unfamiliar() ? "doubted" : "")},
                        {"summary", html("{}", summary)},
-                       {"class", html("{}", page.maps.class_name())},
+                       {"trust", trust_notes(page)},
                        {"viewer", viewer(page)},
-                       {"for", tile_gallery(page, 1)},
-                       {"against", tile_gallery(page, -1)}};
+                       {"galleries", tile_galleries(page)}};
   write_page(destination, page.slide_id, filled("slide.html", slots), "viewer.js");
 }
 

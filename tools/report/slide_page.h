@@ -1,20 +1,16 @@
 #pragma once
 
+#include "milgrad/tools/report/heatmap.h"
 #include "milgrad/tools/report/slide_maps.h"
 #include "milgrad/weights/files/whole_file.h"
 
 namespace milgrad {
 
-// An outline that someone drew on the slide.
-struct PageOutline {
-  Outline vertices;
-  bool cut_out = false;
-};
-
+// All that a slide's page and its pictures show.
 struct SlidePage {
   const std::string& slide_id;
   const SlideScores& scores;
-  const ModelInfo& model;
+  const Verdict& verdict;
   const SlideMaps& maps;
   const Slide* slide = nullptr;        // Both are null
   const Overview* overview = nullptr;  // if the slide's file was not found.

@@ -4,15 +4,31 @@
 #include <numeric>
 
 #include "milgrad/kernels/error.h"
+#include "milgrad/tools/report/heat_layer.h"
 #include "milgrad/tools/slide/resample.h"
 
 namespace milgrad {
+namespace {
+
+std::string top_tiles_heading(const SlideScores& patient, const std::string& name) {
+  const double prediction = patient.predictions[patient.shown_output()];
+  if (patient.predictions.size() == 1) {
+    constexpr int kDigits = 3;
+    return fmt::format("Patient: {} {} from {} tiles. Under each tile: its attention score.", name,
+                       plain_number(prediction, kDigits), patient.tiles);
+  }
+  return fmt::format("Patient: p({}) = {:.2f} from {} tiles. Under each tile: {}its own probability.", name, prediction,
+                     patient.tiles, patient.attention.empty() ? "" : "its attention score and ");
+}
+
+}  // namespace
 
 Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name) {
   constexpr int kColumns = 8, kSide = 192, kGap = 8, kLine = 22, kCell = kSide + kLine + kGap;
   constexpr Rgb kInk{40, 40, 40};
   const bool attends = !patient.attention.empty();
-  const std::vector<float> probabilities = patient.shown(patient.tile_probability);
+  const bool is_number = patient.predictions.size() == 1;
+  const std::vector<float> probabilities = is_number ? std::vector<float>() : patient.shown(patient.tile_probability);
   const std::vector<float> scores = attends ? patient.shown(patient.attention) : probabilities;
   std::vector<int> ranked(scores.size());
   std::iota(ranked.begin(), ranked.end(), 0);
@@ -22,11 +38,7 @@ Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name)
   const auto height_of = [](int tiles) { return tiles == 0 ? 0 : kLine + (tiles + kColumns - 1) / kColumns * kCell; };
 
   Image sheet(kGap + kColumns * (kSide + kGap), 2 * kGap + kLine + height_of(highest) + height_of(lowest));
-  sheet.print(
-      {kGap, kGap},
-      fmt::format("Patient: p({}) = {:.2f} from {} tiles. Under each tile: {}its own probability.", class_name,
-                  patient.predictions[patient.shown_output()], count, attends ? "its attention score and " : ""),
-      kInk);
+  sheet.print({kGap, kGap}, top_tiles_heading(patient, class_name), kInk);
   int top = 2 * kGap + kLine;
   const auto draw = [&](const std::string& heading, const auto& first, int tiles) {
     if (tiles > 0) sheet.print({kGap, top}, heading + (attends ? "attention" : "probability"), kInk);
@@ -34,8 +46,9 @@ Image top_tiles_sheet(const SlideScores& patient, const std::string& class_name)
       const Point corner{kGap + i % kColumns * (kSide + kGap), top + kLine + i / kColumns * kCell};
       const int tile = first[i];
       const std::string attention = attends ? fmt::format("a {:.2g}  ", scores[tile]) : "";
+      const std::string probability = is_number ? "" : fmt::format("p {:.2f}", probabilities[tile]);
       sheet.paste(corner, resized(patient.tile_image(tile), kSide, kSide));
-      sheet.print({corner.x, corner.y + kSide + 3}, fmt::format("{}p {:.2f}", attention, probabilities[tile]), kInk);
+      sheet.print({corner.x, corner.y + kSide + 3}, attention + probability, kInk);
     }
     top += height_of(tiles);
   };

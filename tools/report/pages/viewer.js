@@ -2,19 +2,49 @@
 const $ = selector => document.querySelector(selector);
 const all = selector => [...document.querySelectorAll(selector)];
 const bytes = base64 => Uint8Array.from(atob(base64), character => character.charCodeAt(0));
+const themeColour = name => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+// All outlines of one kind, as one path.
+function outlinesOf(kind) {
+  const path = new Path2D();
+  for (const node of all(`data.${kind}`)) {
+    const vertices = new Float64Array(bytes(node.value).buffer);
+    path.moveTo(vertices[0], vertices[1]);
+    for (let i = 2; i < vertices.length; i += 2) path.lineTo(vertices[i], vertices[i + 1]);
+    path.closePath();
+  }
+  return path;
+}
+
+// The legend's bar, as a CSS gradient.
+function gradientOf(palette) {
+  const stops = [];
+  for (let at = 0; at < palette.length; at += 4)
+    stops.push(`rgba(${palette.slice(at, at + 3)},${palette[at + 3] / 255})`);
+  return `linear-gradient(to right, ${stops})`;
+}
+
+// As HeatScale::text() writes it.
+function valueText(value, {digits, signed, unit}) {
+  const significant = Math.max(Number(digits), Math.trunc(Math.abs(value)).toFixed().length);
+  const format = {maximumSignificantDigits: Math.min(significant, 21), useGrouping: false,
+                  signDisplay: signed === 'true' ? 'exceptZero' : 'auto'};
+  return value.toLocaleString('en', format) + unit;
+}
 
 function start(stage) {
   const [width, height, cellSide, tileSide, mpp] = ['width', 'height', 'cell', 'tile', 'mpp'].map(
       name => Number(stage.dataset[name]));
   const cells = Float64Array.from(new BigInt64Array(bytes(stage.dataset.cells).buffer), Number);  // x, y, x, y...
   const overview = $('#overview');
-  const outlines = all('data').map(node => ({cutOut: node.className === 'cut-out',
-                                             vertices: new Float64Array(bytes(node.value).buffer)}));
-  // Each layer has a canvas of its own, so that CSS can fade one into the next.
-  const layers = all('[data-shades]').map(input => ({
+  const [drawn, cutOuts, regions] = ['inside', 'cut-out', 'region'].map(outlinesOf);
+  const layers = all('[data-shades]').map((input, i) => ({
     input,
+    legend: all('.legend')[i],
     shades: bytes(input.dataset.shades),
-    palette: bytes(input.dataset.palette),
+    palette: bytes(input.dataset.palette),  // Red, green, blue and opacity.
+    values: new Float32Array(bytes(input.dataset.values).buffer),
+    // Each layer has a canvas of its own, so that CSS can fade one into the next.
     canvas: stage.insertBefore(document.createElement('canvas'), $('#marks')),
   }));
   const shownLayer = () => layers.find(layer => layer.input.checked);
@@ -39,6 +69,7 @@ function start(stage) {
   }
 
   // Sets pixels directly: fillRect is too slow for 100,000 cells, and leaves seams between them.
+  // Of the cells that share a pixel, the most opaque gets it. Opacity is the highest byte, so that is the largest.
   function paintCells(canvas, colourOf) {
     const context = begin(canvas), {a: scale, e: dx, f: dy} = context.getTransform();
     const image = context.createImageData(canvas.width, canvas.height), pixels = new Uint32Array(image.data.buffer);
@@ -47,19 +78,18 @@ function start(stage) {
       const overlap = Number.isInteger(cellSide) ? 0 : Math.min(scale, 0.5);  // The next corner may be rounded up.
       const left = Math.max(Math.round(x), 0), right = Math.min(Math.round(x + side + overlap), image.width);
       const bottom = Math.min(Math.round(y + side + overlap), image.height), colour = colourOf(i);
-      for (let row = Math.max(Math.round(y), 0); row < bottom && left < right; ++row)
-        pixels.fill(colour, row * image.width + left, row * image.width + right);
+      for (let row = Math.max(Math.round(y), 0); row < bottom && left < right; ++row) {
+        const end = row * image.width + right;
+        for (let at = row * image.width + left; at < end; ++at) pixels[at] = Math.max(pixels[at], colour);
+      }
     }
     context.putImageData(image, 0, 0);
   }
 
-  // Dark on white, so that it shows on every colour.
-  function strokeBoldly(context, path, colour, dashed) {
-    context.lineJoin = 'round';
-    for (const [style, thickness] of [['#fff', 4], [colour, 2]]) {
-      context.setLineDash(dashed && style === colour ? [6 / view.scale, 4 / view.scale] : []);
-      Object.assign(context, {strokeStyle: style, lineWidth: thickness / view.scale}).stroke(path);
-    }
+  // `thickness` and `dashes` are in CSS pixels.
+  function stroke(context, path, colour, thickness, dashes = []) {
+    context.setLineDash(dashes.map(length => length / view.scale));
+    Object.assign(context, {strokeStyle: colour, lineWidth: thickness / view.scale, lineJoin: 'round'}).stroke(path);
   }
 
   function drawMarks() {
@@ -69,13 +99,17 @@ function start(stage) {
       const picture = chosenTile.querySelector('img'), frame = new Path2D();
       if (picture) context.drawImage(picture, ...square);
       frame.rect(...square);
-      strokeBoldly(context, frame, '#0b5d96', false);
+      stroke(context, frame, '#fff', 4);
+      stroke(context, frame, themeColour('--blue'), 2);
     }
-    for (const {vertices, cutOut} of $('#outlined').checked ? outlines : []) {
-      const path = new Path2D();
-      for (let i = 0; i < vertices.length; i += 2) path.lineTo(vertices[i], vertices[i + 1]);
-      path.closePath();
-      strokeBoldly(context, path, '#111', cutOut);
+    // A region's band lies between an annotation's white edge and its black line, so both show where they coincide.
+    const annotated = $('#outlined').checked && !$('#outlined').parentNode.hidden;
+    if (annotated) [drawn, cutOuts].forEach(path => stroke(context, path, '#fff', 4));
+    const band = Math.min(annotated ? 4 : 2, cellSide * view.scale / 5);  // Or it would hide small cells' colours.
+    if ($('#predicted').checked) stroke(context, regions, themeColour('--region'), band);
+    if (annotated) {
+      stroke(context, drawn, themeColour('--annotation'), 2);
+      stroke(context, cutOuts, themeColour('--annotation'), 2, [6, 4]);
     }
   }
 
@@ -95,11 +129,13 @@ function start(stage) {
       context.imageSmoothingQuality = 'high';
       context.drawImage(overview, 0, 0, overview.naturalWidth * downsample, overview.naturalHeight * downsample);
     } else {
-      paintCells($('#tissue'), () => 0xffc8c8c8);
+      paintCells($('#tissue'), () => 0xffd7d7d7);
     }
     const {canvas, shades, palette} = shownLayer() ?? {};
-    const colourAt = at => 0xff000000 | palette[at + 2] << 16 | palette[at + 1] << 8 | palette[at];
-    if (canvas) paintCells(canvas, i => colourAt(3 * shades[i]));
+    if (canvas) {
+      const tints = new Uint32Array(palette.buffer);
+      paintCells(canvas, i => tints[shades[i]]);
+    }
     drawMarks();
     drawScaleBar();
   }
@@ -128,27 +164,19 @@ function start(stage) {
 
   function showLayer() {
     const shown = shownLayer(), opacity = shown ? $('#opacity').valueAsNumber : 0;
-    for (const layer of layers) layer.canvas.style.opacity = layer === shown ? opacity : 0;
-    $('#tissue').style.filter = `grayscale(${Math.min(2 * opacity, 1)})`;  // The stain would shift the legend's colours.
-    $('#legend').style.visibility = shown ? '' : 'hidden';
-    if (!shown) return;
-    const stops = Array.from({length: shown.palette.length / 3}, (_, i) => `rgb(${shown.palette.slice(3 * i, 3 * i + 3)})`);
-    $('#legend i').style.background = `linear-gradient(to right, ${stops})`;
-    shown.input.dataset.labels.split('|').forEach((label, i) => all('#legend small')[i].textContent = label);
-    $('#legend p').textContent = shown.input.dataset.meaning;
+    for (const layer of layers) {
+      layer.canvas.style.opacity = layer === shown ? opacity : 0;
+      layer.legend.hidden = layer !== shown;
+    }
   }
 
   function readOut([x, y]) {
     const within = (place, corner) => place >= corner && place < corner + cellSide;
-    const {shades, palette, input} = shownLayer() ?? {};
-    const cell = shades?.findIndex((_, i) => within(x, cells[2 * i]) && within(y, cells[2 * i + 1])) ?? -1;
+    const {values, input} = shownLayer() ?? {};
+    const cell = values?.findIndex((_, i) => within(x, cells[2 * i]) && within(y, cells[2 * i + 1])) ?? -1;
     let text = `x ${Math.floor(x)}, y ${Math.floor(y)}`;
-    if (cell >= 0) {
-      const low = Number(input.dataset.low), high = Number(input.dataset.high);
-      const share = shades[cell] / (palette.length / 3 - 1), clipped = low < 0 && share % 1 === 0;
-      const value = (low + share * (high - low)).toFixed(2 - Math.log10(high));
-      text += ` · ${input.dataset.unit} ${clipped ? (share ? '≥ ' : '≤ ') : ''}${value}`;
-    }
+    if (cell >= 0) text += ` · ${input.dataset.quantity} ${valueText(values[cell], input.dataset)}`;
+    else if (values) text += ' · no tile';  // A quiet tile is as clear as tissue that was never scored.
     $('#readout').value = text;
   }
 
@@ -169,7 +197,7 @@ function start(stage) {
     keys[event.key]();
   };
   [$('#closer').onclick, $('#further').onclick, $('#fit').onclick] = [keys['+'], keys['-'], fit];
-  $('.controls').oninput = event => {
+  $('#viewer').oninput = event => {
     showLayer();
     if (event.target.type !== 'range') redraw();
   };
@@ -182,6 +210,7 @@ function start(stage) {
       stage.scrollIntoView({block: 'nearest'});
     };
   }
+  for (const {legend, palette} of layers) legend.querySelector('i').style.background = gradientOf(palette);
   new ResizeObserver(redraw).observe(stage);
   showLayer();
   fit();
