@@ -39,7 +39,7 @@ TEST(Heatmap, QuietTilesKeepTheirStainAndStrongOnesDifferWithoutRedGreenVision) 
 TEST(Heatmap, OneStrongTileShowsAmongQuietOnesOnItsPixel) {
   const std::vector<Point> tiles{{0, 0}, {1, 0}, {2, 0}};
   const Overview background{Image(1, 1, kEosin), 10};
-  const Image crowded = paint_layer(background, tiles, 1, probability_layer({0.4, 1, 0.4}, "tumor"));
+  const Image crowded = paint_layer(background, tiles, 1, probability_layer({0.6, 1, 0.6}, "tumor"));
   const Image alone = paint_layer(background, std::span(tiles).first(1), 1, probability_layer({1}, "tumor"));
   EXPECT_EQ(crowded.pixels, alone.pixels);
 }

@@ -22,19 +22,21 @@ struct RampStop {
 // red-green vision.
 constexpr Rgb kMapYellow{240, 255, 0}, kMapOrange{255, 95, 0}, kMapAzure{0, 175, 255}, kMapBlue{0, 70, 235};
 constexpr Rgb kMapGreen{30, 175, 0}, kMapLime{205, 255, 0};
+constexpr float kMostOpacity = 0.72;  // Nuclei still show through it.
 
 // Against a class, the tint is fainter: most of a normal slide is there, and it should still look like tissue.
-constexpr RampStop kClassRamp[] = {{0, kMapBlue, 0.7},    {0.25, kMapAzure, 0.3},   {0.35, kMapAzure, 0},
-                                   {0.55, kMapYellow, 0}, {0.625, kMapYellow, 0.5}, {0.75, kMapYellow, 0.72},
-                                   {1, kMapOrange, 0.85}};
-constexpr RampStop kNumberRamp[] = {{0, kMapBlue, 0.8},    {0.25, kMapAzure, 0.65},  {0.43, kMapAzure, 0},
-                                    {0.57, kMapYellow, 0}, {0.75, kMapYellow, 0.65}, {1, kMapOrange, 0.8}};
+constexpr RampStop kClassRamp[] = {{0, kMapBlue, kMostOpacity},  {0.25, kMapAzure, 0.3},   {0.35, kMapAzure, 0},
+                                   {0.55, kMapYellow, 0},        {0.625, kMapYellow, 0.5}, {0.75, kMapYellow, 0.62},
+                                   {1, kMapOrange, kMostOpacity}};
+constexpr RampStop kNumberRamp[] = {{0, kMapBlue, kMostOpacity}, {0.25, kMapAzure, 0.6},
+                                    {0.43, kMapAzure, 0},        {0.57, kMapYellow, 0},
+                                    {0.75, kMapYellow, 0.6},     {1, kMapOrange, kMostOpacity}};
 constexpr RampStop kAttentionRamp[] = {
-    {0, kMapGreen, 0}, {0.42, kMapGreen, 0}, {0.5, kMapGreen, 0.6}, {1, kMapLime, 0.85}};
+    {0, kMapGreen, 0}, {0.42, kMapGreen, 0}, {0.5, kMapGreen, 0.6}, {1, kMapLime, kMostOpacity}};
 constexpr RampStop kProbabilityRamp[] = {
-    {0, kMapYellow, 0}, {0.3, kMapYellow, 0}, {0.5, kMapYellow, 0.55}, {1, kMapOrange, 0.85}};
+    {0, kMapYellow, 0}, {0.45, kMapYellow, 0}, {0.6, kMapYellow, 0.55}, {1, kMapOrange, kMostOpacity}};
 constexpr RampStop kUnfamiliarityRamp[] = {
-    {0, kMapLime, 0}, {0.45, kMapLime, 0}, {0.52, kMapLime, 0.6}, {1, kMapGreen, 0.85}};
+    {0, kMapLime, 0}, {0.45, kMapLime, 0}, {0.52, kMapLime, 0.6}, {1, kMapGreen, kMostOpacity}};
 
 std::vector<Tint> palette_of(std::span<const RampStop> ramp) {
   constexpr float kOpaque = 255;

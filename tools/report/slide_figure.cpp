@@ -12,6 +12,7 @@ namespace {
 
 constexpr Rgb kFigureInk{28, 35, 48}, kFigureFaintInk{75, 84, 98}, kFigureAlarm{170, 65, 0};
 constexpr int kFigureMargin = 20, kFigureLine = 24, kLegendWidth = 460;  // In pixels.
+constexpr int kTextLead = 3;                                             // Centres the letters on their line.
 constexpr int kPanelSide = 640, kPlainPanelSide = kLegendWidth, kPreviewSide = 240;
 
 SlidePart part_with_tiles(const SlideMaps& maps) {
@@ -59,24 +60,25 @@ std::vector<std::string> wrapped_lines(const std::string& text, int width) {
   return lines;
 }
 
-// The figure is built from strips, so that each is as high as its words need.
-Image text_strip(const std::string& text, int width, Rgb ink, Rgb paper = kWhite, int padding = 0) {
-  const std::vector<std::string> lines = wrapped_lines(text, width - 2 * padding);
-  Image strip(width, std::ssize(lines) * kFigureLine + 2 * padding, paper);
-  constexpr int kLead = 3;  // Centres the letters on their line.
-  for (int i = 0; i < std::ssize(lines); ++i) strip.print({padding, padding + kLead + i * kFigureLine}, lines[i], ink);
-  return strip;
-}
+struct StripStyle {
+  Rgb ink = kFigureInk, paper = kWhite;
+  int padding = 0;
+  bool bold = false;
+};
 
-// The font has one weight, so bold is the same text again, a pixel to the right.
-void embolden(Image& strip) {
-  for (int y = 0; y < strip.height; ++y) {
-    uint8_t* row = strip.at(0, y);
-    const uint8_t* paper = strip.at(strip.width - 1, y);
-    const bool is_light_paper = paper[1] > kFigureAlarm[1];
-    for (int i = 3 * strip.width - 1; i >= 3; --i)
-      row[i] = is_light_paper ? std::min(row[i], row[i - 3]) : std::max(row[i], row[i - 3]);
+constexpr StripStyle kTitleStyle{.bold = true}, kRemarkStyle{.ink = kFigureFaintInk};
+constexpr StripStyle kAlarmStyle{.ink = kWhite, .paper = kFigureAlarm, .padding = 8, .bold = true};
+
+// The figure is built from strips, so that each is as high as its words need.
+Image text_strip(const std::string& text, int width, const StripStyle& style = {}) {
+  const std::vector<std::string> lines = wrapped_lines(text, width - 2 * style.padding);
+  Image strip(width, std::ssize(lines) * kFigureLine + 2 * style.padding, style.paper);
+  for (int i = 0; i < std::ssize(lines); ++i) {
+    const int top = style.padding + i * kFigureLine + kTextLead;
+    strip.print({style.padding, top}, lines[i], style.ink);
+    if (style.bold) strip.print({style.padding + 1, top}, lines[i], style.ink);  // The font has one weight.
   }
+  return strip;
 }
 
 Image stacked_strips(const std::vector<Image>& strips, int gap) {
@@ -109,14 +111,14 @@ Image legend_strip(const HeatLayer& layer) {
     apply_tint(colour.data(), layer.palette[x * kTopShade / (bar.width - 1)]);
     bar.fill({x, 0}, 1, kBarHeight, colour);
   }
-  const int ticks_top = kFigureLine + kBarHeight + 4;
-  Image strip(kLegendWidth, ticks_top + kFigureLine - 4);
-  strip.paste({0, kFigureLine - 2}, edged(bar, kBarEdge));
+  const int ticks_top = kFigureLine + kBarHeight + 2 * kTextLead;
+  Image strip(kLegendWidth, ticks_top + kFigureLine - kTextLead);
+  strip.paste({0, kFigureLine}, edged(bar, kBarEdge));
   // Two long names would run into each other, and the title has the name too.
   const bool ends_fit = text_width(layer.low_end + "  " + layer.high_end) <= kLegendWidth;
   const auto fitted = [&](const std::string& end) { return ends_fit ? end : end.substr(0, end.find(' ')); };
-  strip.print({0, 2}, fitted(layer.low_end), kFigureInk);
-  strip.print({kLegendWidth - text_width(fitted(layer.high_end)), 2}, fitted(layer.high_end), kFigureInk);
+  strip.print({0, kTextLead}, fitted(layer.low_end), kFigureInk);
+  strip.print({kLegendWidth - text_width(fitted(layer.high_end)), kTextLead}, fitted(layer.high_end), kFigureInk);
   const std::vector<std::string> ticks = layer.scale.ticks();
   for (int i = 0; i < std::ssize(ticks); ++i) {
     const int width = text_width(ticks[i]);
@@ -138,7 +140,7 @@ Image scale_bar_strip(double microns_a_pixel) {
   const int length = std::lround(microns / microns_a_pixel);
   Image strip(kLegendWidth, kFigureLine);
   strip.fill({0, (kFigureLine - kThickness) / 2}, length, kThickness, kFigureInk);
-  strip.print({length + kGap, 3}, fmt::format("{:g} mm", microns / kMicronsAMillimetre), kFigureInk);
+  strip.print({length + kGap, kTextLead}, fmt::format("{:g} mm", microns / kMicronsAMillimetre), kFigureInk);
   return strip;
 }
 
@@ -151,19 +153,13 @@ std::vector<Image> outline_key(const SlidePage& page) {
                        const std::vector<Outline>& regions) {
     Image& strip = strips.emplace_back(kLegendWidth, kFigureLine);
     draw_outlines(strip, {}, drawn, regions);
-    strip.print({kWordsLeft, 3}, words, kFigureInk);
+    strip.print({kWordsLeft, kTextLead}, words, kFigureInk);
   };
   if (!page.annotation.empty()) add("Annotation", {{.vertices = sample}}, {});
   if (std::ranges::any_of(page.annotation, &PageOutline::cut_out))
     add("Cut out of the annotation", {{.vertices = sample, .cut_out = true}}, {});
   if (!page.maps.regions().empty()) add("Predicted region", {}, {sample});
   return strips;
-}
-
-Image title_strip(const std::string& title, int width) {
-  Image strip = text_strip(title, width, kFigureInk);
-  embolden(strip);
-  return strip;
 }
 
 std::vector<Image> figure_panels(const SlidePage& page, const Overview& background, int width) {
@@ -173,7 +169,7 @@ std::vector<Image> figure_panels(const SlidePage& page, const Overview& backgrou
 
   Image tissue = background.image;
   draw_outlines(tissue, background, page.annotation, regions);
-  std::vector<Image> strips = {title_strip("Slide", width), edged(tissue, kPanelEdge)};
+  std::vector<Image> strips = {text_strip("Slide", width, kTitleStyle), edged(tissue, kPanelEdge)};
   const double mpp = page.scores.layout.slide_mpp;
   if (mpp > 0) strips.push_back(scale_bar_strip(mpp * background.downsample));
   for (const Image& line : outline_key(page)) strips.push_back(line);
@@ -184,8 +180,8 @@ std::vector<Image> figure_panels(const SlidePage& page, const Overview& backgrou
     // The regions follow a map's own edges, and on a large slide their lines would hide it.
     Image map = paint_layer(background, maps.cells(), maps.cell_side(), layer);
     draw_outlines(map, background, page.annotation, {});
-    const Image panel = stacked_strips({title_strip(layer.title, width), edged(map, kPanelEdge), legend_strip(layer),
-                                        text_strip(layer.meaning, width, kFigureFaintInk)},
+    const Image panel = stacked_strips({text_strip(layer.title, width, kTitleStyle), edged(map, kPanelEdge),
+                                        legend_strip(layer), text_strip(layer.meaning, width, kRemarkStyle)},
                                        kGap);
     const bool is_main = &layer == &maps.main_layer();
     panels.insert(is_main ? panels.begin() + 1 : panels.end(), panel);
@@ -194,15 +190,12 @@ std::vector<Image> figure_panels(const SlidePage& page, const Overview& backgrou
 }
 
 Image figure_heading(const SlidePage& page, int width) {
-  constexpr int kGap = 4, kAlarmPadding = 8;
+  constexpr int kGap = 4;
   const SlideScores& scores = page.scores;
-  std::vector<Image> strips = {title_strip(page.slide_id + ": " + page.verdict.name, width),
-                               text_strip(verdict_details(scores, page.verdict), width, kFigureInk)};
-  if (scores.unfamiliar()) {
-    strips.push_back(text_strip(kUnfamiliarWarning, width, kWhite, kFigureAlarm, kAlarmPadding));
-    embolden(strips.back());
-  }
-  strips.push_back(text_strip(trust_sentences(scores, page.maps.class_name()), width, kFigureFaintInk));
+  std::vector<Image> strips = {text_strip(page.slide_id + ": " + page.verdict.name, width, kTitleStyle),
+                               text_strip(verdict_details(scores, page.verdict), width)};
+  if (scores.unfamiliar()) strips.push_back(text_strip(kUnfamiliarWarning, width, kAlarmStyle));
+  strips.push_back(text_strip(trust_sentences(scores, page.maps.class_name()), width, kRemarkStyle));
   return stacked_strips(strips, kGap);
 }
 
