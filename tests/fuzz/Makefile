@@ -8,9 +8,10 @@ TARGETS := safetensors pickle xlsx csv annotations
 LIBRARIES := fmt libzip pugixml geos libutf8proc
 
 PARSERS := $(basename $(wildcard weights/*.cpp weights/files/*.cpp tools/table/*.cpp)) tools/job/inputs \
-           $(addprefix tools/slide/,annotation_formats annotations folder_walk mask region) \
+           $(addprefix tools/slide/,annotation_formats annotations folder_walk geos mask outline_clusters overlay region) \
            $(addprefix tools/cohort/,classes cohort columns label_rows sites)
-TESTS := tests/weights/containers_test tests/slide/annotations_test tests/cohort/labels_test
+TESTS := tests/weights/containers_test tests/slide/annotations_test tests/slide/overlay_test \
+         tests/cohort/labels_test
 FLAGS := -std=c++20 -gline-tables-only -MMD -MP -I$(OUT)/include -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all \
          -fsanitize=address,undefined
 LINK := $(shell pkg-config --libs $(LIBRARIES) libcurl)

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
+
+#include "milgrad/tools/slide/disjoint_sets.h"
 
 namespace milgrad {
 namespace {
@@ -26,36 +27,15 @@ enum class Touching { kAtSides, kAtSidesOrCorners };
 
 // Union-find over runs, which needs far less memory than a label for each pixel.
 std::vector<Island> connect_runs(const std::vector<PixelRun>& runs, Touching touching) {
-  std::vector<size_t> parent(runs.size());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&](size_t i) {
-    while (parent[i] != i) {
-      parent[i] = parent[parent[i]];  // Halves the path for the next search.
-      i = parent[i];
-    }
-    return i;
-  };
+  DisjointSets sets(runs.size());
   const int reach = touching == Touching::kAtSidesOrCorners ? 1 : 0;
   size_t above = 0;  // The first run of the row above that may touch this one.
   for (size_t i = 0; i < runs.size(); ++i) {
     const PixelRun& run = runs[i];
     while (runs[above].y < run.y - 1 || (runs[above].y < run.y && runs[above].end + reach <= run.begin)) ++above;
-    for (size_t j = above; runs[j].y < run.y && runs[j].begin < run.end + reach; ++j) {
-      const size_t a = root(i);
-      const size_t b = root(j);
-      parent[std::max(a, b)] = std::min(a, b);
-    }
+    for (size_t j = above; runs[j].y < run.y && runs[j].begin < run.end + reach; ++j) sets.join(i, j);
   }
-  std::vector<Island> islands;
-  std::vector<size_t> island_of(runs.size());
-  for (size_t i = 0; i < runs.size(); ++i) {
-    if (root(i) == i) {
-      island_of[i] = islands.size();
-      islands.emplace_back();
-    }
-    islands[island_of[root(i)]].push_back(runs[i]);
-  }
-  return islands;
+  return sets.group(runs);
 }
 
 }  // namespace

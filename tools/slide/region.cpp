@@ -1,6 +1,7 @@
 #include "milgrad/tools/slide/region.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -30,32 +31,44 @@ class Region::Sweep {
     return xs;
   }
 
-  // The exact area inside the band between two verticals: each edge adds or takes away what lies to its left.
-  double area_between(double left, double right) const {
-    const double width = right - left;
+  // The exact area inside the band for each of a row of tiles, whose left sides ascend. Each edge adds or takes away
+  // what lies to its left. That is the same for all the tiles that end before it, so it is noted once and passed down
+  // the row.
+  std::vector<double> areas(std::span<const double> lefts, double width) const {
+    std::vector<double> sums(lefts.size());
+    std::vector<double> for_tiles_before(lefts.size() + 1);
+    for (const Edge& edge : active_) {
+      const double y0 = std::max(edge.top.y, top_);
+      const double y1 = std::min(edge.bottom.y, bottom_);
+      const double x0 = edge.x_at(y0);
+      const double x1 = edge.x_at(y1);
+      const double height = edge.direction * (y1 - y0);
+      const size_t first = std::ranges::upper_bound(lefts, std::min(x0, x1) - width) - lefts.begin();
+      for_tiles_before[first] += height * width;
+      for (size_t i = first; i < lefts.size() && lefts[i] < std::max(x0, x1); ++i) {
+        sums[i] += height * mean_clamped(x0 - lefts[i], x1 - lefts[i], width);
+      }
+    }
+    double from_the_right = 0;
+    for (int64_t i = std::ssize(lefts) - 1; i >= 0; --i) {
+      from_the_right += for_tiles_before[i + 1];
+      sums[i] = std::abs(sums[i] + from_the_right);
+    }
+    return sums;
+  }
+
+ private:
+  // The mean of clamp(x, 0, width) as x goes from x0 to x1.
+  static double mean_clamped(double x0, double x1, double width) {
     constexpr double kUpright = 1e-4;  // An edge that moves less than this across would make the quotient inexact.
-    // The integral of clamp(x, 0, width).
+    if (std::abs(x1 - x0) < kUpright) return std::clamp(x0, 0.0, width);
     const auto integral = [&](double x) {
       if (x <= 0) return 0.0;
       return x < width ? x * x / 2 : width * (x - width / 2);
     };
-    double area = 0;
-    for (const Edge& edge : active_) {
-      if (std::max(edge.top.x, edge.bottom.x) <= left) continue;
-      const double y0 = std::max(edge.top.y, top_);
-      const double y1 = std::min(edge.bottom.y, bottom_);
-      double mean = width;
-      if (std::min(edge.top.x, edge.bottom.x) < right) {
-        const double x0 = edge.x_at(y0) - left;
-        const double x1 = edge.x_at(y1) - left;
-        mean = std::abs(x1 - x0) < kUpright ? std::clamp(x0, 0.0, width) : (integral(x1) - integral(x0)) / (x1 - x0);
-      }
-      area += edge.direction * (y1 - y0) * mean;
-    }
-    return std::abs(area);
+    return (integral(x1) - integral(x0)) / (x1 - x0);
   }
 
- private:
   std::vector<Edge>::const_iterator next_, end_;
   std::vector<Edge> active_;
   double top_ = 0, bottom_ = 0;
@@ -81,7 +94,7 @@ double Region::area() const {
 double Region::area_within(Point size) const {
   Sweep sweep(edges_);
   sweep.move_to(0, size.y);
-  return sweep.area_between(0, size.x);
+  return sweep.areas(std::array{0.0}, size.x)[0];
 }
 
 Vertex Region::far_corner() const {
@@ -93,24 +106,29 @@ Vertex Region::far_corner() const {
 std::vector<uint8_t> Region::label_tiles(std::span<const Point> corners, double extent, double min_coverage) const {
   std::vector<size_t> order(corners.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t i) { return corners[i].y; });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(corners[i].y, corners[i].x); });
 
   constexpr double kRounding = 1e-9;
   const double least_area = min_coverage * extent * extent * (1 - kRounding);
   std::vector<uint8_t> labels(corners.size());
   Sweep sweep(edges_);
-  std::vector<double> crossings;
-  for (size_t i = 0; i < order.size(); ++i) {
-    const auto [x, y] = corners[order[i]];
-    const bool new_row = i == 0 || corners[order[i - 1]].y != y;
+  for (size_t first = 0; first < order.size();) {
+    const int64_t y = corners[order[first]].y;
+    std::vector<double> lefts;
+    for (size_t i = first; i < order.size() && corners[order[i]].y == y; ++i) lefts.push_back(corners[order[i]].x);
+    const std::span<const size_t> row(&order[first], lefts.size());
     if (min_coverage > 0) {
-      if (new_row) sweep.move_to(y, y + extent);
-      labels[order[i]] = sweep.area_between(x, x + extent) >= least_area ? 1 : 0;
+      sweep.move_to(y, y + extent);
+      const std::vector<double> areas = sweep.areas(lefts, extent);
+      for (size_t i = 0; i < row.size(); ++i) labels[row[i]] = areas[i] >= least_area ? 1 : 0;
     } else {
-      if (new_row) crossings = sweep.crossings(y + extent / 2);
-      const int64_t crossings_to_the_left = std::ranges::upper_bound(crossings, x + extent / 2) - crossings.begin();
-      labels[order[i]] = crossings_to_the_left % 2;
+      const std::vector<double> crossings = sweep.crossings(y + extent / 2);
+      for (size_t i = 0; i < row.size(); ++i) {
+        const int64_t to_the_left = std::ranges::upper_bound(crossings, lefts[i] + extent / 2) - crossings.begin();
+        labels[row[i]] = to_the_left % 2;
+      }
     }
+    first += row.size();
   }
   return labels;
 }

@@ -29,6 +29,9 @@ std::optional<std::string> unicode_folded(std::string_view text) {
 }  // namespace
 
 std::string trimmed(std::string_view text) {
+  // Nearly every cell of a large table leaves here.
+  const auto is_visible_ascii = [](char c) { return c > ' ' && c <= '~'; };
+  if (!text.empty() && is_visible_ascii(text.front()) && is_visible_ascii(text.back())) return std::string(text);
   for (size_t before = 0; before != text.size();) {
     before = text.size();
     for (const std::string_view space : {" ", "\t", "\r", "\n", "\u00a0", "\u200b", "\ufeff"}) {
