@@ -73,7 +73,7 @@ TEST_F(EndToEnd, TheDeployedThresholdFitsTheDeployedNetwork) {
   const MetricsFile metrics(here_ / "run/metrics.json");
   EXPECT_NEAR(metrics.number("/threshold"), choose_threshold(own), 1e-7);
   EXPECT_EQ(metrics.number("/threshold"), load_model(here_ / "run").info.threshold);
-  EXPECT_GT(std::abs(metrics.number("/threshold") - metrics.number("/fold_threshold")), 1e-6);
+  EXPECT_GT(std::abs(metrics.number("/threshold") - metrics.number("/folds/0/test/threshold")), 1e-6);
 }
 
 TEST_F(EndToEnd, PredictPoolsThePatientsOfASlideTable) {

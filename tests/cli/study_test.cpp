@@ -100,6 +100,14 @@ TEST_F(Study, SeveralTargetsAreOrdinaryRunsWithASummary) {
   EXPECT_GT(cell("all/summary.csv", "age", "q_value"), cell("all/summary.csv", "age", "p_value"));
   EXPECT_LT(cell("all/summary.csv", "age", "q_value"), 0.001);
 
+  ASSERT_TRUE(ends(0, several + "--only-fold 2 --out tasks", "the last task to end"));
+  ASSERT_TRUE(ends(0, several + "--only-fold 1 --out tasks"));
+  EXPECT_TRUE(same_file("tasks/summary.csv", "all/summary.csv"));
+
+  for (const char* folder : {"all", "all/age", "all/survival"}) remove(here_ / folder / Ledger::kFileName);
+  EXPECT_TRUE(ends(0, several + "--overwrite --out all"));
+
+  EXPECT_TRUE(ends(2, several + "--balanced --out bad", "age: --balanced is for classes"));
   EXPECT_TRUE(ends(1, several + "--value-column status --out bad", "status: study.csv: the status of s00a is 'Alive'"));
   EXPECT_FALSE(exists(here_ / "bad"));
   here_.write("mine/summary.csv", "my own");

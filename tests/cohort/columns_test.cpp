@@ -107,8 +107,9 @@ TEST(RealTables, TheTcgaCdrWorkbookGivesLabelsAndHospitalsUnedited) {
   const Cohort cohort = read_cohort(options, inputs);
   ASSERT_EQ(cohort.slides.size(), 3);
   EXPECT_THAT(cohort.classes, testing::ElementsAre("LUAD", "LUSC"));
-  EXPECT_THAT(cohort.slides[0],
-              testing::FieldsAre(testing::_, "TCGA-05-4244", "indivumed", 0, Subset::kTrain, true, testing::IsEmpty()));
+  const LabelledSlide& first = cohort.slides[0];
+  EXPECT_THAT(std::tie(first.patient, first.site, first.label, first.subset, first.patient_known),
+              testing::FieldsAre("TCGA-05-4244", "indivumed", 0, Subset::kTrain, true));
   EXPECT_THAT(cohort.slides[2].site, HasSubstr("mayo"));
 
   options = {.table = workbook, .column = "type", .sheet = "extraendpoints"};

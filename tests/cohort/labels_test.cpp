@@ -109,9 +109,9 @@ TEST_F(Labels, TcgaIdsMatchWithoutTheirUuidUnlessAmbiguous) {
   const std::string first = slide + ".13d1a0d9-78cd-4cfc-b670-34a79ebe52ee";
   const std::string second = slide + ".23d1a0d9-78cd-4cfc-b670-34a79ebe52ee";
   const auto table = [](const std::string& id) { return fmt::format("slide_id,label\n{},a\n", id); };
-  EXPECT_THAT(
-      read(table(slide), {first}).slides,
-      ElementsAre(testing::FieldsAre(testing::_, "TCGA-A6-2671", "A6", 0, Subset::kTrain, true, testing::IsEmpty())));
+  const LabelledSlide found = read(table(slide), {first}).slides.at(0);
+  EXPECT_THAT(std::tie(found.patient, found.site, found.label, found.subset, found.patient_known),
+              testing::FieldsAre("TCGA-A6-2671", "A6", 0, Subset::kTrain, true));
   EXPECT_EQ(read(table(first), {slide}).slides.size(), 1);
   EXPECT_EQ(read(table(first), {first, second}).slides.size(), 1);
   EXPECT_EQ(read("PATIENT,label\nTCGA-A6-2671,a\n", {first, second}).slides.size(), 2);

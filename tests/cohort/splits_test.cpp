@@ -60,7 +60,8 @@ TEST(Folds, FollowAGivenValidationSetAndRefuseWhatCannotWork) {
   EXPECT_FAILS(make_folds(cohort, 5, 0), "class 'normal' has no validation slide");
   cohort.slides[1].subset = Subset::kValidation;
   EXPECT_THAT(make_folds(cohort, 5, 0),
-              testing::ElementsAre(testing::FieldsAre(testing::SizeIs(10), testing::ElementsAre(0, 1))));
+              testing::ElementsAre(testing::FieldsAre(testing::SizeIs(10), testing::ElementsAre(0, 1),
+                                                      testing::ElementsAre(0, 1), "1")));
   cohort.slides.push_back({.patient = "7", .subset = Subset::kTest});
   EXPECT_FAILS(make_folds(cohort, 2, 0), "more than one side (1): 7");
 }

@@ -16,8 +16,8 @@ namespace {
 constexpr std::string_view kPageMark = " · milgrad</title>";
 constexpr std::string_view kPlotMark = R"(role="img" font-family="Helvetica, Arial, sans-serif")";
 constexpr std::string_view kStatusMark = "slide_id,outcome,tiles,seconds,reason\n";
-constexpr std::string_view kPredictionsMark = "slide_id,prediction,";
 constexpr std::string_view kMetricsMark = "{\n  \"classes\": [\n";
+constexpr std::string_view kOtherMetricsMark = "{\n  \"target\": \"";
 constexpr std::string_view kGeoJsonMark = "{\"type\":\"FeatureCollection\",\"features\":[\n";
 constexpr std::string_view kJpegMark = "\xff\xd8\xff";
 constexpr std::string_view kPngMark = "\x89PNG";
@@ -34,6 +34,14 @@ class OutputFinder {
     command_ = "table";
     add("table.md", "| fold best on validation |");
     add("table.md", "| Table I: the folds, on the test set |");
+    command_ = "summary";
+    if (add("summary.html", kPageMark))
+      add("summary.csv", "target,folder,set,unit,count,figure,value,low,high,p_value,q_value\n");
+    command_ = "compare";
+    if (add("comparison.html", kPageMark)) {
+      add("comparison.csv", "set,run,figure,value,low,high,difference,difference_low,difference_high\n");
+      add_matches("plots", R"((validation|test)-compared-.*\.svg)", kPlotMark);
+    }
     return found_;
   }
 
@@ -71,24 +79,36 @@ class OutputFinder {
   }
 
   void add_findings() {
-    add_matches("plots", R"((training|validation|test)-(loss|roc|precision-recall|confusion|calibration)\.svg)",
-                kPlotMark);
+    add_matches(
+        "plots",
+        R"((training|validation|test)-(loss|roc|precision-recall|confusion|calibration|scatter|kaplan-meier)\.svg)",
+        kPlotMark);
     // The figures come last, so without their report they are another folder's.
-    if (add("report.html", kPageMark)) add("metrics.json", kMetricsMark);
+    if (!add("report.html", kPageMark)) return;
+    add("metrics.json", kMetricsMark);
+    add("metrics.json", kOtherMetricsMark);
   }
 
   // Unless someone has added a column.
-  void add_predictions_table() {
-    const std::string start = file_start(folder_ / "predictions.csv");
+  void add_predictions_table(const std::string& name, const std::string& id_column) {
+    const std::string start = file_start(folder_ / name);
     const std::string header = start.substr(0, start.find('\n'));
     const std::string last = header.substr(header.rfind(',') + 1);
-    const bool ends_as_ours = last == "fold" || last == "case_id" || last.starts_with("p_") || last.ends_with('"');
-    if (ends_as_ours || header == start) add("predictions.csv", kPredictionsMark);
+    const bool ends_as_ours =
+        last == "fold" || last == "disagreement" || last == "case_id" || last.starts_with("p_") || last.ends_with('"');
+    if (!ends_as_ours && header != start) return;
+    add(name, id_column + ",prediction,");
+    add(name, id_column + ",value,");
+  }
+
+  void add_predictions_tables() {
+    add_predictions_table("patients.csv", "case_id");
+    add_predictions_table("predictions.csv", "slide_id");
   }
 
   void add_shard_parts() {
     for (const std::string& plan : names_in(".shards"))
-      add_matches(plan, R"((status\.csv|predictions\.csv|ended)\.\d+)", "");
+      add_matches(plan, R"((status\.csv|predictions\.csv|patients\.csv|ended)\.\d+)", "");
   }
 
   void add_run() {
@@ -96,7 +116,7 @@ class OutputFinder {
     add_matches("folds", R"((fold\d+|final)\.checkpoint\.safetensors)", R"({")");
     add_matches("folds", R"((fold\d+|final)\.safetensors)", R"("history":)");
     if (!add("model.safetensors", R"({"architecture":)")) return;
-    add_predictions_table();
+    add_predictions_tables();
     add("history.csv", "network,phase,epoch,");
     add_findings();
   }
@@ -109,7 +129,7 @@ class OutputFinder {
     }
     add_matches(".scored", R"(.*\.json)", R"("key": ")");
     add_shard_parts();
-    add_predictions_table();
+    add_predictions_tables();
     add("status.csv", kStatusMark);
     add("index.html", kPageMark);
     add_findings();

@@ -162,7 +162,7 @@ class FeatureTrainer : public FoldTrainer {
     target_tools(task_.target).name_outputs(data_.cohort, model.info);
     model.info.tile_head = head_.tile_labels;
     for (const TrainedNetwork& network : folds) model.add_member(network.weights);
-    add_feature_summary(model, data_, cache_);
+    add_feature_summary(model, data_, cache_, monitor_);
     if (!is_built_in(recipe_))
       model.probe = Network(Device::cpu(), head_, /*seed=*/0, stored_source(folds[0].weights)).probe();
     return model;
@@ -283,6 +283,8 @@ class FeatureTrainer : public FoldTrainer {
 };
 
 }  // namespace
+
+void check_recipe_options(TrainOptions options, const FeatureOptions& features) { choose_recipe(options, features); }
 
 MetricsFile train_on_features(TrainOptions options, const FeatureOptions& features, const Monitor& monitor) {
   require(options.only_folds.empty(), "train_on_features() trains every fold");

@@ -22,6 +22,9 @@ struct FeatureOptions {
   bool by_slide = false;       // Trains on each slide by itself, and not on a patient's together.
 };
 
+// Throws a UsageError if the recipe can't be trained with these options. It reads no file.
+void check_recipe_options(TrainOptions options, const FeatureOptions& features);
+
 // Trains a head for each fold, or resumes doing so, and writes the run's folder.
 MetricsFile train_on_features(TrainOptions options, const FeatureOptions& features, const Monitor& monitor);
 // The same for TrainOptions::only_folds. It returns nothing if the run is left for another process to finish.

@@ -70,7 +70,7 @@ FoldTrainer::Scored score_folds(const FeaturePredictor& predictor, const Feature
   return scored;
 }
 
-void add_feature_summary(Model& model, const FeatureCohort& data, FeatureCache& cache) {
+void add_feature_summary(Model& model, FeatureCohort& data, FeatureCache& cache, const Monitor& monitor) {
   const profiler::Span stage("summarise features");
   std::vector<size_t> rows;
   std::vector<TrainingSlide> slides;
@@ -94,6 +94,13 @@ void add_feature_summary(Model& model, const FeatureCohort& data, FeatureCache& 
   });
   for (const auto& [name, tensor] : summary.tensors)
     model.weights.tensors[Model::kFeatureSummaryPrefix + name] = tensor;
+
+  constexpr size_t kPatientsForASoundLimit = 30;
+  if (patient_numbers.size() >= kPatientsForASoundLimit) return;
+  data.cohort.notes.push_back(fmt::format("with {} training patients, the model {} unfamiliar slides",
+                                          patient_numbers.size(),
+                                          model.has_feature_summary() ? "has only a rough limit for" : "can't tell"));
+  monitor.note(data.cohort.notes.back());
 }
 
 }  // namespace milgrad

@@ -14,7 +14,8 @@ using SlideScorer = std::function<SlideResult(size_t slide, const Scores& scores
 FoldTrainer::Scored score_folds(const FeaturePredictor& predictor, const FeatureCohort& data, const FeatureCache& cache,
                                 const std::vector<Fold>& folds, const SlideScorer& result_of);
 
-// Gives the model a summary of the features outside the test set, by which it knows unfamiliar slides.
-void add_feature_summary(Model& model, const FeatureCohort& data, FeatureCache& cache);
+// Gives the model a summary of the features outside the test set, by which it knows unfamiliar slides. A small cohort
+// gets a note.
+void add_feature_summary(Model& model, FeatureCohort& data, FeatureCache& cache, const Monitor& monitor);
 
 }  // namespace milgrad

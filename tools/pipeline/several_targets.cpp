@@ -71,6 +71,7 @@ void check_targets(std::vector<TargetRun>& runs, const TargetColumns& columns, c
   std::set<std::string> unused(columns.positives.begin(), columns.positives.end());
   for (TargetRun& run : runs) {
     try {
+      check_recipe_options(run.options, features);
       Cohort cohort = read_feature_cohort(features.features, run.options.labels, cache).cohort;
       run.options.positive = positive_among(cohort.classes, columns.positives);
       unused.erase(run.options.positive);
@@ -123,13 +124,16 @@ std::optional<Summary> train_several_targets(const TrainOptions& options, const 
   folder.protect_input(options.labels.table);
   folder.reserve(kSummaryFiles);
 
-  std::vector<MetricsFile> metrics;
+  bool is_finished = false;
   for (const TargetRun& run : runs) {
     monitor.note(fmt::format("target: {}", run.name));
-    if (const auto finished = train_folds_on_features(run.options, features, monitor, &cache))
-      metrics.push_back(*finished);
+    is_finished = train_folds_on_features(run.options, features, monitor, &cache).has_value();
   }
-  if (metrics.size() < runs.size()) return std::nullopt;
+  // Every task takes the targets in order, so all are finished once the last is.
+  if (!is_finished) return std::nullopt;
+  std::vector<MetricsFile> metrics;
+  metrics.reserve(runs.size());
+  for (const TargetRun& run : runs) metrics.emplace_back(run.options.out / "metrics.json");
 
   Summary summary;
   for (const char* set : {"test", "validation"}) add_summary_rows(summary, set, runs, metrics);

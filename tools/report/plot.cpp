@@ -137,7 +137,7 @@ class Canvas {
   }
 
   Html line(const Series& series) const {
-    constexpr double kTickReach = 3;
+    constexpr double kTickReach = 4;
     const char* colour = series_colour(series.colour);
     Html svg = html(R"(<polyline points="{}" {}/>)", points(series.line), Html(stroke_of(series)));
     for (const Vertex& at : placed(series.ticks))

@@ -109,11 +109,11 @@ class SurvivalTools : public TargetTools {
 
   Verdict verdict(const std::vector<double>& predictions, const ModelInfo& /*model*/,
                   double /*threshold*/) const override {
-    return {
-        .name = risk_group(predictions),
-        .value = predictions[0],
-        .details = fmt::format("risk {:+.2f}, in standard deviations from the median training patient", predictions[0]),
-        .is_negative = false};
+    return {.name = risk_group(predictions),
+            .value = predictions[0],
+            .details = fmt::format(
+                "risk {:+.2f} standard deviations from the median training patient; higher is sooner", predictions[0]),
+            .is_negative = false};
   }
 
   std::string value_name(const ModelInfo& /*model*/) const override { return "Risk"; }
