@@ -1,7 +1,8 @@
-// Generates the inputs of run.sh.
+// Generates the inputs of run.sh and annotations.sh.
 //   bench_inputs encoder FILE                    seeded ResNet50 weights
 //   bench_inputs slide FILE TILES MPP SIDE       tissue of about TILES tiles, on SIDE² pixels (0: as few as hold it)
 //   bench_inputs bags FOLDER SLIDES TILES WIDTH  features/, annotations/ and labels.csv; TILES is the mean
+//   bench_inputs outlined FOLDER LAYOUT SCALE    the same for one tumour slide of SCALE × 10,000 tiles
 #include <cstdio>
 
 #include "milgrad/engine/random.h"
@@ -11,6 +12,7 @@
 #include "milgrad/tools/slide/synthetic.h"
 #include "milgrad/weights/files/whole_file.h"
 #include "milgrad/weights/safetensors.h"
+#include "outlined_slide.h"
 
 namespace milgrad {
 namespace {
@@ -63,6 +65,8 @@ void generate(const std::vector<std::string>& words) {
   } else if (words.size() == 5 && words[0] == "slide") {
     write_synthetic_slide(words[1], {.tissue_tiles = std::stoi(words[2]),
                                      .file = {std::stoi(words[4]), std::stoi(words[4]), std::stod(words[3])}});
+  } else if (words.size() == 4 && words[0] == "outlined") {
+    write_outlined_slide(words[1], words[2], std::stoi(words[3]));
   } else {
     require(words.size() == 5 && words[0] == "bags", "see the top of bench/commands/inputs.cpp for the arguments");
     write_bags(words[1], std::stoi(words[2]), std::stoi(words[3]), std::stoi(words[4]));

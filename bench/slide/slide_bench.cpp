@@ -86,6 +86,23 @@ void label_tiles(benchmark::State& state, double min_coverage) {
 BENCHMARK_CAPTURE(label_tiles, by_centre, 0)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(label_tiles, by_coverage, 0.5)->Unit(benchmark::kMillisecond);
 
+// A square of tiles, against a comb with a tooth in each column. Every row of tiles meets every tooth.
+void label_comb(benchmark::State& state) {
+  constexpr int64_t kExtent = 256;
+  const int64_t side = state.range(0) * kExtent;
+  Outline comb;
+  for (int64_t x = 0; x < side; x += kExtent) {
+    comb.push_back({1.0 * x, 0});
+    comb.push_back({x + kExtent / 2.0, 1.0 * side});
+  }
+  comb.push_back({1.0 * side, -1});
+  const Region region({comb});
+  const std::vector<Point> tiles = tile_grid(side, side, kExtent, [](Point) { return true; });
+  for ([[maybe_unused]] auto pass : state) benchmark::DoNotOptimize(region.label_tiles(tiles, kExtent, 0.5));
+  state.counters["tiles"] = tiles.size();
+}
+BENCHMARK(label_comb)->Arg(100)->Arg(316)->Arg(1000)->Unit(benchmark::kMillisecond);
+
 enum class Levels { kPyramid, kFlat };
 
 // Finds the tissue of a 100,000 x 100,000 slide. The peak is the process's, so run this alone.
