@@ -28,6 +28,12 @@ std::vector<double> calibrated_log_probabilities(std::vector<double> logits, con
   return logits;
 }
 
+std::vector<double> calibrated_probabilities(std::vector<double> logits, const Calibration& calibration) {
+  std::vector<double> values = calibrated_log_probabilities(std::move(logits), calibration);
+  for (double& value : values) value = std::exp(value);
+  return values;
+}
+
 // A convex cost at one calibration, with its first and second derivatives.
 struct CalibrationCost {
   double value = 0;
@@ -117,9 +123,19 @@ Calibration Calibration::fit(std::span<const double> probabilities, std::span<co
 
 std::vector<double> Calibration::operator()(std::vector<double> probabilities) const {
   if (changes_nothing()) return probabilities;
-  probabilities = calibrated_log_probabilities(logits_of(probabilities), *this);
-  for (double& value : probabilities) value = std::exp(value);
-  return probabilities;
+  return calibrated_probabilities(logits_of(probabilities), *this);
+}
+
+Scores Calibration::ensemble(std::span<const Scores> members) const {
+  Scores mean = mean_scores(members);
+  if (changes_nothing()) return mean;
+  std::vector<double> mean_logits(mean.predictions.size());
+  for (const Scores& member : members) {
+    const std::vector<double> logits = logits_of(member.predictions);
+    for (size_t c = 0; c < logits.size(); ++c) mean_logits[c] += logits[c] / static_cast<double>(members.size());
+  }
+  mean.predictions = calibrated_probabilities(mean_logits, Calibration());
+  return mean;
 }
 
 }  // namespace milgrad

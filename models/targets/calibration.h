@@ -3,6 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "milgrad/models/scores.h"
+
 namespace milgrad {
 
 // Corrects how sure a network is: its logits are multiplied by `slope` and, of two classes, the second's is raised by
@@ -16,6 +18,9 @@ struct Calibration {
 
   bool changes_nothing() const { return slope == 1 && shift == 0; }
   std::vector<double> operator()(std::vector<double> probabilities) const;
+  // From members that it has calibrated. The mean of calibrated probabilities is too unsure, so it takes the mean of
+  // their logits. If it changes nothing, this is mean_scores().
+  Scores ensemble(std::span<const Scores> members) const;
 };
 
 }  // namespace milgrad

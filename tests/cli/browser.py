@@ -84,7 +84,7 @@ class Pages(unittest.TestCase):
             self.browser.save_screenshot(f"{os.environ['MILGRAD_SCREENSHOTS']}/{picture}.png")
 
     def column(self, number: int) -> list[str]:
-        return [cell.get_property("textContent") for cell in self.all(f"tr:not([hidden]) td:nth-child({number})")]
+        return [cell.get_property("textContent") for cell in self.all(f".rows tr:not([hidden]) td:nth-child({number})")]
 
     def point_at_centre(self) -> tuple[float, float]:
         stage = self.one("#stage")
@@ -105,12 +105,26 @@ class Pages(unittest.TestCase):
             rows = [(outcome == "right", float(p)) for outcome, p in zip(self.column(6), self.column(7), strict=True)]
             self.assertEqual(rows, sorted(rows))
             for reverse in (False, True):
-                self.click(self.all("th")[7])
+                self.click(self.all(".rows th")[7])
                 self.assertEqual(self.column(8), sorted(self.column(8), key=float, reverse=reverse))
             self.one("#filter").send_keys("ONERROR")
             self.assertEqual(self.column(2), [NAME])
         self.click(self.one("tr:not([hidden]) a"))
         self.assertEqual(self.one("h1").text, NAME)
+
+    def test_study_pages(self) -> None:
+        self.visit("study/summary.html", "summary")
+        self.assertEqual(self.column(1), ["label", "<u>age", "survival"] * 2)
+        self.click(self.all(".rows a")[1])
+        self.assertIn("The model predicts <u>age", self.one("header").text)
+        self.visit("study/survival/report.html", "report-survival")
+        self.assertIn("Number at risk", self.one("figure svg").text)
+        self.visit("comparison/comparison.html", "comparison")
+        self.assertEqual([heading.text for heading in self.all("h3")], ["Difference from run"] * 2)
+        self.visit("ages/index.html", "index-ages")
+        self.assertEqual(self.column(4), sorted(self.column(4), key=float, reverse=True))
+        self.visit("ages/slide_012/index.html", "slide-age")
+        self.assertIn("Raises <u>age", self.one("aside").text)
 
     def test_plots_are_valid_svg(self) -> None:
         plots = sorted((FOLDER / "run/plots").iterdir())
@@ -134,7 +148,7 @@ class Pages(unittest.TestCase):
         self.assertEqual(self.one("h1").text, "Predictions")
 
     def test_layers_switch_and_fade(self) -> None:
-        for folder, count in (("predictions", 3), ("pixel-predictions", 2)):
+        for folder, count in (("predictions", 4), ("pixel-predictions", 2)):
             self.visit(f"{folder}/{NAME}/index.html", f"slide-{folder}")
             self.assertTrue(self.all(".tile img"))
             stage, pictures, legends = self.one("#stage"), [], set()

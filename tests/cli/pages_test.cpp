@@ -187,6 +187,11 @@ TEST_F(DISABLED_Browser, EveryPageWorksOfflineAndKeepsNamesAsText) {
   here_.write("labels.csv", labels.replace(labels.rfind("slide_016"), 9, CsvWriter().text(name).content()));
   const std::string labelled = " --labels labels.csv --map 'tumor=</script><u>t' ";
   const std::string train = "train --device cpu --positive '</script><u>t'" + labelled;
+  std::string outcomes = "slide_id,label,<u>age,dead,split\n";
+  for (int i = 1; i <= 15; ++i)
+    outcomes +=
+        fmt::format("slide_{:03},{},{},{},{}\n", i, i % 2, 40 + i + 20 * (i % 2), i % 3 > 0, i > 10 ? "test" : "train");
+  here_.write("outcomes.csv", outcomes);
   const std::string steps[] = {
       "extract slides --out features" + kEncoderOptions,
       train + "--features features --annotations annotations --folds 2 --epochs 8 --rate 0.001 --out run",
@@ -195,7 +200,11 @@ TEST_F(DISABLED_Browser, EveryPageWorksOfflineAndKeepsNamesAsText) {
       train +
           "--slides slides --recipe attention --backbone resnet18 --weights job/encoder.safetensors --mpp 4 "
           "--tile-size 32 --folds 1 --epochs 1 --out pixel-run",
-      "predict slides --model pixel-run --device cpu --annotations annotations --out pixel-predictions"};
+      "predict slides --model pixel-run --device cpu --annotations annotations --out pixel-predictions",
+      "compare run pixel-run --out comparison",
+      "train --features features --labels outcomes.csv --label-column label --value-column '<u>age' --time-column "
+      "'<u>age' --event-column dead --folds 2 --epochs 2 --out study",
+      "predict features --model study/_u_age --out ages"};
   for (const std::string& step : steps) ASSERT_TRUE(ends(0, step));
   const MarkedSlide slide(here_.path());
   const std::string check = fmt::format("/usr/bin/python3 tests/cli/browser.py '{}' '{}' {} {} {}",

@@ -42,6 +42,7 @@ TEST_F(Study, EveryTargetIsLearntAndScoredAlikeByTrainAndEvaluate) {
       ends(2, "evaluate out --labels study.csv", "its model predicts survival (--time-column and --event-column)"));
   EXPECT_TRUE(
       ends(1, "predict study --model run/folds/fold1.safetensors --out fold", "give the run's model.safetensors"));
+  EXPECT_TRUE(ends(2, "weights convert run/folds/fold1.safetensors --clam-names --out head.pt", "predicts no classes"));
 }
 
 TEST_F(Study, APatientIsTheirSlidesTogether) {
@@ -130,6 +131,10 @@ TEST_F(Study, CalibrationAndTheThresholdsGoalAreKeptInTheModel) {
   }
   EXPECT_LT(model.threshold, model.calibration({1 - least, least})[1]);
   EXPECT_EQ(figure("run", "/patients/test/by_class/1/count"), 5);
+  const Ending again = run_in(here_, kTrainStudy + "--sensitivity 1 --overwrite --out raw");
+  EXPECT_THAT(again.output, Not(HasSubstr(" epochs"))) << "it trains nothing again";
+  EXPECT_TRUE(same_file("raw/model.safetensors", "run/model.safetensors"));
+  EXPECT_THAT(run_in(here_, kTrainStudy + "--seed 2 --overwrite --out raw").output, HasSubstr(" epochs"));
   EXPECT_TRUE(ends(2, kTrainStudy + "--sensitivity 95 --out other", "such as 0.95"));
   EXPECT_TRUE(ends(2, kTrainStudy + "--value-column age --specificity 0.9 --out other", "are for two classes"));
 }

@@ -56,7 +56,8 @@ TEST_F(StudyTable, EventsMeanTheSameHoweverTheyAreTyped) {
 }
 
 TEST_F(StudyTable, AmbiguousEventsAreRefusedUntilTheUserSays) {
-  for (const char* column : {"censorship", "Censored", "CNSR", "is_alive", "survival", "disease_free"})
+  for (const char* column :
+       {"censorship", "Censored", "CNSR", "is_alive", "survival", "disease_free", "no_event", "in_remission"})
     EXPECT_FAILS(survival(column, {"1;0", "2;1"}), "--event-value") << column;
   EXPECT_FAILS(survival("status", {"1;1", "2;2"}), "which of 1, 2 means that the event happened");
   EXPECT_EQ(survival("survival_status", {"1;0", "2;1"}), "1+ 2 ");
@@ -68,6 +69,11 @@ TEST_F(StudyTable, AmbiguousEventsAreRefusedUntilTheUserSays) {
 TEST_F(StudyTable, TimesThatCanBeMisreadAreRefused) {
   EXPECT_FAILS(survival("status", {"1,234;1", "567;0"}), "could be a decimal point or separate thousands");
   EXPECT_EQ(survival("status", {"1,234;1", "0,5;0"}), "1.234 0.5+ ");
+  EXPECT_FAILS(survival("status", {"1.234;1", "567;0"}), "could be a decimal point or separate thousands");
+  EXPECT_EQ(survival("status", {"1.234;1", "56.700;0"}), "1.234 56.7+ ");
+  EXPECT_FAILS(survival("status", {"5;Dead", ";Alive"}), "no patient is censored");
+  EXPECT_FAILS(survival("status", {"5;1", "6;"}), "no patient is censored");
+  EXPECT_FAILS(survival("status", {"−3;1"}), "which is negative");
   EXPECT_FAILS(survival("status", {"-3;1", "5;0"}), "the days of s0 is '-3', which is negative");
   EXPECT_FAILS(survival("status", {"2020-01-05;1"}), "which is not a number");
 }

@@ -50,6 +50,8 @@ TEST(Emulated, CoxLossCanBeReplayedAsTheEventsChange) {
 
 TEST(Emulated, ReplayedStepsEqualEagerOnes) {
   expect_replay_equals_eager(emulated(Precision::kBfloat16), "clam-mixed", 2);
+  for (const char* target : {"value", "survival"})
+    expect_replay_equals_eager(emulated(Precision::kBfloat16), "abmil", 2, target_named(target));
 }
 
 // The step is recorded at its second visit. The gradient's norm is 5, so clipping leaves 0.6 of a's 3.

@@ -108,5 +108,14 @@ TEST_F(Stored, PredictionsAreOverwritten) {
   expect_releases("predicted/predictions.csv");
 }
 
+TEST_F(Stored, ATableOfPatientsInItsFoldersIsTheUsersOwn) {
+  restore({"features", "annotations", "labels.csv", "finished-run", "predicted"});
+  const std::string own = "case_id,prediction,p_normal,p_tumor\n";
+  here_.write("predicted/patients.csv", own);
+  here_.write("finished-run/patients.csv", own);
+  for (const std::string& command : {kStoredPrediction, kFinishedRun})
+    EXPECT_THAT(milgrad(command + "--overwrite", "", 2), HasSubstr("patients.csv: is not a file that milgrad wrote"));
+}
+
 }  // namespace
 }  // namespace milgrad

@@ -149,5 +149,13 @@ TEST(Calibration, NeitherTurnsARankingRoundNorMakesAFewCasesCertain) {
   EXPECT_TRUE(Calibration::fit(std::vector{0.3, 0.7, 0.3, 0.7}, std::vector{0, 1}).changes_nothing());
 }
 
+TEST(Calibration, AnEnsembleAveragesLogitsOnlyIfItIsCalibrated) {
+  const std::vector<Scores> members = {{{0.5, 0.5}}, {{0.1, 0.9}}};
+  const Scores calibrated = Calibration{.slope = 2}.ensemble(members);
+  EXPECT_NEAR(calibrated.predictions[1], 0.75, 1e-12);
+  EXPECT_NEAR(calibrated.disagreement, 0.4 / std::sqrt(2), 1e-12);
+  EXPECT_NEAR(Calibration().ensemble(members).predictions[1], 0.7, 1e-12);
+}
+
 }  // namespace
 }  // namespace milgrad

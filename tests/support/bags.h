@@ -10,6 +10,8 @@ inline BagStore planted_bags(const Device& device, int count, int classes, int64
   std::vector<Bag> bags;
   for (int i = 0; i < count; ++i) {
     Bag& bag = bags.emplace_back(Bag{i % classes, 20 + 7 * (i % 5)});
+    bag.value = i;
+    bag.event = i % 3 != 1;
     for (int tile = 0; bag.label > 0 && tile < bag.tiles / 4; ++tile) bag.tumor_tiles.push_back(tile);
   }
   const auto read = [bags, width](int bag, std::span<float> features) {

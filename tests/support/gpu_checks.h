@@ -22,15 +22,16 @@ inline void expect_top_k_agrees(const Device& device, int64_t rows) {
 }
 
 // While the profiler runs, no step is replayed.
-inline void expect_replay_equals_eager(const Device& device, const std::string& name, int bag_count) {
+inline void expect_replay_equals_eager(const Device& device, const std::string& name, int bag_count,
+                                       const Target& target = class_target()) {
   const auto trained = [&](bool eager, int64_t budget) {
     BagStore bags = planted_bags(device, bag_count + 1, 2, 16, budget);
     Recipe recipe = small_recipe(name, 3);
     recipe.set("sampled-tiles", 4);
-    const Network model = small_network(device, recipe);
+    const Network model = small_network(device, recipe, target.outputs(2, /*batch=*/1));
     if (eager) profiler::start();
     std::vector<double> results;
-    for (const EpochRecord& epoch : train_classes(recipe, model, bags, range(0, bag_count), {bag_count})) {
+    for (const EpochRecord& epoch : train({recipe, model, target, bags, range(0, bag_count), {bag_count}})) {
       results.insert(results.end(), {epoch.training_loss, epoch.validation_loss});
     }
     profiler::stop();

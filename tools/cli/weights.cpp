@@ -66,6 +66,7 @@ int convert_weights_command(CommandLine& line, const Monitor& monitor) {
   refuse_to_replace(out, overwrite);
   StateDict weights = load_with_conventions(source, encoder, monitor.downloading());
   refuse_to_replace_inputs(out, files_of_weights(source));
+  if (for_clam && has_scale(weights)) fail<UsageError>("{}: predicts no classes, so CLAM's code can't run it", source);
   if (for_clam) weights = clam_names(weights);
   if (for_pytorch) {
     write_pytorch(out, weights);

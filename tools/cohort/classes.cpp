@@ -161,8 +161,8 @@ void use_classes(Cohort& cohort, const std::vector<std::string>& classes) {
   std::vector<int> renumbered;
   for (const std::string& name : cohort.classes) {
     renumbered.push_back(static_cast<int>(class_index(classes, name)));
-    require(renumbered.back() < std::ssize(classes), "the label '{}' is not one of the classes: {}", name,
-            listed(classes));
+    require(renumbered.back() < std::ssize(classes),
+            "the label '{}' is not one of the classes: {}. See --label-column and --map", name, listed(classes));
   }
   for (LabelledSlide& slide : cohort.slides) slide.label = renumbered[slide.label];
   cohort.classes = classes;

@@ -35,9 +35,10 @@ bool may_ask_the_opposite(const std::string& column) {
   const std::string name = column_key(column);
   const auto holds = [&](const char* word) { return name.find(word) != std::string::npos; };
   const bool names_the_event = holds("event") || holds("status") || holds("dead") || holds("death");
-  const bool names_its_absence =
-      holds("cens") || holds("cnsr") || holds("alive") || holds("living") || holds("survived") || holds("survivor");
-  return names_its_absence || (name.ends_with("free") || (holds("surviv") && !names_the_event));
+  const auto absences = {"cens",     "zens",     "cnsr",      "alive", "living",
+                         "survived", "survivor", "remission", "lost",  "without"};
+  const bool names_its_absence = std::ranges::any_of(absences, holds) || name.starts_with("no") || name == "ned";
+  return names_its_absence || name.ends_with("free") || (holds("surviv") && !names_the_event);
 }
 
 bool is_unknown_outcome(const std::string& code) { return code == "unknown" || code == "notreported"; }

@@ -195,6 +195,8 @@ class JoinedTables {
     for (const auto* table : {&labels_, &slides_, &splits_}) {
       if (*table) (*table)->add_notes(notes);
     }
+    if (by_patient_ && !slides_ && matched_.empty())
+      notes.emplace_back("the table has a row a patient, so give --slide-table, which has each slide's patient");
   }
 
  private:

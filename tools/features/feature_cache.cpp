@@ -30,8 +30,8 @@ std::shared_ptr<float> FeatureCache::keep(const FeatureFiles& files) {
     count += entries_.at(file).size();
   }
   const auto bytes = static_cast<int64_t>(count * sizeof(float));
-  if (bytes > room_) return nullptr;
-  room_ -= bytes;
+  if (!room_ || bytes > *room_) return nullptr;
+  *room_ -= bytes;
   std::shared_ptr<float> block = std::static_pointer_cast<float>(allocate_host(bytes));
   read(files, {block.get(), count});
   float* next = block.get();

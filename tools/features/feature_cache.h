@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "milgrad/tools/features/feature_file.h"
 
@@ -13,11 +14,13 @@ class FeatureCache {
  public:
   const FeatureHeader& header(const std::filesystem::path& file);
 
-  // How much more it may keep. At first, nothing.
-  void set_room(int64_t bytes) { room_ = bytes; }
+  // How much it may keep in all. At first that is nothing, and only the first call counts.
+  void allow(int64_t bytes) { room_ = room_.value_or(bytes); }
   // Keeps the files' tiles one after another, and gives them. Null if there is no room, or they are kept in another
   // order.
   std::shared_ptr<float> keep(const FeatureFiles& files);
+  // The same, but null if they are not kept yet.
+  std::shared_ptr<float> kept_together(const FeatureFiles& files) const;
   // From memory or else from the disk. Any thread may call it while nothing is being kept.
   void read(const FeatureFiles& files, std::span<float> out) const;
 
@@ -29,10 +32,8 @@ class FeatureCache {
     size_t size() const { return header.tiles * header.width; }
   };
 
-  std::shared_ptr<float> kept_together(const FeatureFiles& files) const;
-
   std::map<std::filesystem::path, Entry> entries_;
-  int64_t room_ = 0;
+  std::optional<int64_t> room_;
 };
 
 }  // namespace milgrad

@@ -13,6 +13,7 @@ Model from_clam_checkpoint(const StateDict& checkpoint) {
   const StateDict head = canonical_names(checkpoint);
   Model model{
       .info = {.architecture = Clam::kName}, .weights = {.source = checkpoint.source}, .head = Clam::config_of(head)};
+  require(model.head.outputs >= 2, "{}: has a single output, and so no classes", checkpoint.source);
   for (int c = 0; c < model.head.outputs; ++c) model.info.classes.push_back(fmt::format("class_{}", c));
   model.add_member(head);
   return model;

@@ -123,7 +123,7 @@ Scores FeaturePredictor::score(const Tensor& bag, int member) const {
 SlideScores FeaturePredictor::score(const Tensor& bag) const {
   std::vector<Scores> scores(members_.size());
   for (int member = 0; member < std::ssize(members_); ++member) scores[member] = score(bag, member);
-  Scores mean = mean_scores(scores);
+  Scores mean = info_.calibration.ensemble(scores);
   if (familiarity_) familiarity_->rate(bag, mean);
   return on_slide(std::move(mean), {});
 }

@@ -134,6 +134,8 @@ void store_scale(const OutputScale& scale, StateDict& network) {
   network.tensors[kScaleTensor] = StoredTensor::from_floats({std::ssize(values)}, {values.begin(), values.end()});
 }
 
+bool has_scale(const StateDict& network) { return network.tensors.contains(kScaleTensor); }
+
 OutputScale stored_scale(const StateDict& weights, const std::string& prefix) {
   const std::vector<float> values = weights.floats(prefix + kScaleTensor, {3});
   return {.typical_output = values[0], .typical = values[1], .factor = values[2]};
@@ -151,10 +153,12 @@ void save_model(const Destination& destination, const Model& model) {
 Model load_model(const std::filesystem::path& path) {
   const profiler::Span stage("load model");
   const std::filesystem::path file = is_directory(path) ? path / "model.safetensors" : path;
+  if (!exists(file) && exists(path / "summary.html"))
+    fail<UsageError>("{}: holds several targets; give the subfolder of one", path.string());
   const StateDict stored = read_weights(file);
   if (!stored.metadata.contains(kModelFormatKey)) {
-    require(!stored.tensors.contains(kScaleTensor),
-            "{}: is one fold of a run that predicts no classes; give the run's model.safetensors", stored.source);
+    require(!has_scale(stored), "{}: is one fold of a run that predicts no classes; give the run's model.safetensors",
+            stored.source);
     Model head = from_clam_checkpoint(stored);
     const bool is_a_fold = stored.metadata.contains("history");
     if (is_a_fold)

@@ -54,6 +54,7 @@ struct Model {
 
 // A network that gives a single prediction holds its scale among its tensors.
 void store_scale(const OutputScale& scale, StateDict& network);
+bool has_scale(const StateDict& network);
 OutputScale stored_scale(const StateDict& weights, const std::string& prefix);
 
 void save_model(const Destination& destination, const Model& model);

@@ -56,8 +56,12 @@ class OutputFinder {
     }
   }
 
+  bool holds(const std::string& name, std::string_view mark) const {
+    return is_regular_file(folder_ / name) && file_start(folder_ / name).find(mark) != std::string::npos;
+  }
+
   bool add(const std::string& name, std::string_view mark) {
-    const bool ours = is_regular_file(folder_ / name) && file_start(folder_ / name).find(mark) != std::string::npos;
+    const bool ours = holds(name, mark);
     if (ours) found_.push_back({command_, name});
     return ours;
   }
@@ -102,7 +106,10 @@ class OutputFinder {
   }
 
   void add_predictions_tables() {
-    add_predictions_table("patients.csv", "case_id");
+    // Beside the tables of milgrad 0.1.0, which wrote none of patients, such a file is the user's own.
+    const bool is_of_a_later_version =
+        holds("settings.json", R"("--nested")") || holds("predictions.csv", ",disagreement\n");
+    if (is_of_a_later_version) add_predictions_table("patients.csv", "case_id");
     add_predictions_table("predictions.csv", "slide_id");
   }
 

@@ -17,7 +17,7 @@ const char* figure_title(const std::string& key) {
 
 std::string figure_text(double value) {
   const bool is_plain = value == 0 || (std::abs(value) >= 0.001 && std::abs(value) < 1e5);
-  return is_plain ? fmt::format("{:.3f}", value) : fmt::format("{:.2e}", value);
+  return is_plain ? fmt::format("{:.3f}", value) : fmt::format("{:.3g}", value);
 }
 
 MetricsFile::MetricsFile(const std::filesystem::path& path) : MetricsFile(read_whole(path, 256 << 20), path) {}
@@ -36,6 +36,8 @@ MetricsFile::MetricsFile(const std::string& json, const std::string& source) {
   const nlohmann::json flat = metrics.flatten();
   for (const auto& [pointer, value] : flat.items()) {
     if (value.is_number()) numbers_[pointer] = value.get<double>();
+    if (pointer.starts_with("/notes/") && value.is_string() && value.get<std::string>().starts_with("warning"))
+      warnings_.push_back(value);
   }
 }
 

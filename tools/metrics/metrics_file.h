@@ -48,6 +48,7 @@ class MetricsFile {
   Estimate estimate(const std::string& figure) const {
     return {number(figure + "/value"), number(figure + "/low"), number(figure + "/high")};
   }
+  const std::vector<std::string>& warnings() const { return warnings_; }
   bool validation_chose_epoch() const { return !validation_caveat_.empty(); }
   // The pointer of a set, such as "test", by patient or by slide: whichever comes first.
   std::string leading(const std::string& set) const { return (leads_by_patient_ ? "/patients/" : "/") + set; }
@@ -63,6 +64,7 @@ class MetricsFile {
   bool test_is_unseen_ = true;
   bool leads_by_patient_ = false;
   std::string validation_caveat_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace milgrad

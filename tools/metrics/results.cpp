@@ -68,7 +68,7 @@ bool Findings::leads_by_patient() const {
     size_t covered = 0;
     for (const SlideResult& patient : of_set) covered += patient.joined.slides.size();
     if (!covers_enough(covered, slides.of(set).size())) return false;
-    differs |= covered > of_set.size();
+    differs |= of_set.size() != slides.of(set).size();
   }
   return differs;
 }

@@ -27,7 +27,7 @@ StoredPredictions read_compared(const std::filesystem::path& folder, const Label
                       folder.string()));
     return run;
   }
-  if (exists(folder / "summary.csv"))
+  if (command.empty() && exists(folder / "summary.html"))
     fail<UsageError>("{}: holds several targets; give the subfolder of one", folder.string());
   if (command != "predict") fail<UsageError>("{}: not a folder that `train` or `predict` wrote", folder.string());
   if (labels.table.empty()) fail<UsageError>("{}: holds predictions without labels; give --labels", folder.string());
@@ -139,6 +139,9 @@ Comparison compare_runs(const CompareOptions& options, const Monitor& monitor) {
     runs.push_back(
         {read_compared(folder, options.labels, comparison.notes), as_utf8((folder / "").parent_path().string())});
   refuse_other_targets(runs);
+  const auto is_run = [](const std::filesystem::path& folder) { return command_that_wrote(folder) == "train"; };
+  if (!options.labels.table.empty() && std::ranges::all_of(options.runs, is_run))
+    fail<UsageError>("--labels is for the folders of `predict`; a training run has its own");
 
   for (const ScoredSet set : {ScoredSet::kTest, ScoredSet::kValidation}) compare_set(runs, set, comparison);
   require(!comparison.sets.empty(), "the runs share no patient, in their test sets or in their validation sets");

@@ -70,7 +70,7 @@ FoldTrainer::Scored score_folds(const FeaturePredictor& predictor, const Feature
   return scored;
 }
 
-void add_feature_summary(Model& model, FeatureCohort& data, FeatureCache& cache, const Monitor& monitor) {
+void add_feature_summary(Model& model, FeatureCohort& data, const FeatureCache& cache, const Monitor& monitor) {
   const profiler::Span stage("summarise features");
   std::vector<size_t> rows;
   std::vector<TrainingSlide> slides;
@@ -83,11 +83,11 @@ void add_feature_summary(Model& model, FeatureCohort& data, FeatureCache& cache,
     slides.push_back({.tiles = data.headers[row].tiles, .patient = patient});
   }
   const Device cpu = Device::cpu();
-  cache.set_room(0);
   const StateDict summary = summarise_features(slides, [&](size_t slide) {
     const FeatureFiles files = data.files({rows[slide]});
     const Shape shape{slides[slide].tiles, model.head.inputs};
-    if (const std::shared_ptr<float> kept = cache.keep(files)) return Tensor::wrap(cpu, shape, DType::kF32, kept);
+    if (const std::shared_ptr<float> kept = cache.kept_together(files))
+      return Tensor::wrap(cpu, shape, DType::kF32, kept);
     Tensor features = Tensor::resident(cpu, shape, DType::kF32);
     cache.read(files, {features.buffer().as<float>(), static_cast<size_t>(features.size())});
     return features;

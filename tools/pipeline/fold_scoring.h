@@ -16,6 +16,6 @@ FoldTrainer::Scored score_folds(const FeaturePredictor& predictor, const Feature
 
 // Gives the model a summary of the features outside the test set, by which it knows unfamiliar slides. A small cohort
 // gets a note.
-void add_feature_summary(Model& model, FeatureCohort& data, FeatureCache& cache, const Monitor& monitor);
+void add_feature_summary(Model& model, FeatureCohort& data, const FeatureCache& cache, const Monitor& monitor);
 
 }  // namespace milgrad

@@ -54,6 +54,19 @@ std::string run_table(const PredictionTable& kind, const Results& results, const
   return table.content();
 }
 
+// Whether the run that is there differs from this one, and only in what is fitted after training.
+bool differs_only_in_decision(const OutputFolder& folder, Settings wanted) {
+  if (!folder.has("settings.json")) return false;
+  Settings found = read_settings(folder.path() / "settings.json");
+  bool differs = false;
+  for (const char* name : {"--sensitivity", "--specificity", "probabilities"}) {
+    differs |= setting(found, name) != setting(wanted, name);
+    found.erase(name);
+    wanted.erase(name);
+  }
+  return differs && found == wanted;
+}
+
 }  // namespace
 
 EpochRecord TrainedNetwork::best() const {
@@ -74,6 +87,7 @@ RunFolder::RunFolder(const TrainOptions& options, const Settings& settings,
     folder_.reserve(evaluation_files(target_tools(target_of(labels))));
     for (int fold = 1; fold <= options.folds; ++fold) folder_.reserve({fmt::format("folds/fold{}.safetensors", fold)});
   }
+  if (options.overwrite && differs_only_in_decision(folder_, settings)) reusable_ = options.out;
   folder_.claim(settings, options.overwrite ? Earlier::kOverwrite : Earlier::kResume);
 }
 
@@ -82,8 +96,9 @@ TrainedNetwork RunFolder::network(const std::string& name, const std::function<T
   const std::filesystem::path path = folder_.path() / file;
   if (!folder_.has(file)) {
     folder_.reserve({file, checkpoint_of(name)});
-    TrainedNetwork trained = train();
-    trained.weights.metadata["history"] = history_text(trained.history);
+    const bool is_reusable = !reusable_.empty() && exists(reusable_ / file);
+    TrainedNetwork trained = is_reusable ? TrainedNetwork{read_safetensors(reusable_ / file)} : train();
+    if (!is_reusable) trained.weights.metadata["history"] = history_text(trained.history);
     write_safetensors(folder_.file(file), trained.weights);
   }
   folder_.remove(checkpoint_of(name));

@@ -40,6 +40,8 @@ class RunFolder {
  private:
   OutputFolder folder_;
   Histories histories_;
+  std::filesystem::path
+      reusable_;  // An earlier run that is being overwritten, if its networks would only be trained again.
 };
 
 }  // namespace milgrad

@@ -141,6 +141,10 @@ std::optional<Summary> train_several_targets(const TrainOptions& options, const 
     summary.notes.emplace_back(
         "warning: the validation patients chose the epochs, so their figures, p and q are optimistic; --nested avoids "
         "that");
+  for (size_t i = 0; i < runs.size(); ++i) {
+    for (const std::string& warning : metrics[i].warnings())
+      summary.notes.push_back(fmt::format("{} ({})", warning, runs[i].name));
+  }
   write_summary(folder, summary, monitor.command);
   return summary;
 }

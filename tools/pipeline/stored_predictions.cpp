@@ -103,6 +103,9 @@ StoredPredictions StoredPredictions::of_predict(const std::filesystem::path& fol
                                    : TrainedOn();
 
   StoredPredictions stored = read_stored(folder, model, labels);
+  if (model.target == ValueTarget::kName && column_key(labels.value_column) != column_key(model.classes[0]))
+    stored.cohort.notes.push_back(
+        fmt::format("warning: the model predicts {}, and is scored against {}", model.classes[0], labels.value_column));
   keep_unseen_test_slides(stored.cohort, trained_on, folder);
   for (LabelledSlide& slide : stored.cohort.slides) slide.subset = Subset::kTest;
   stored.test_is_unseen = trained_on.complete();

@@ -46,7 +46,9 @@ void TrainOptions::settle(int& recipe_epochs, int& recipe_patience, math::Update
 std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, const TrainOptions& options,
                              const Monitor& monitor) {
   check_training_options(options);
-  refuse_numbers_as_classes(cohort, options.folds, options.labels.table);
+  const bool has_given_folds = !options.labels.fold_column.empty();
+  const int least_folds = has_given_folds ? 2 : options.folds;
+  refuse_numbers_as_classes(cohort, least_folds, options.labels.table);
   if (const int unknown = count_unknown_patients(cohort); unknown > 0) {
     cohort.notes.push_back(
         fmt::format("warning: the patients of {} slides are not known, so one patient's slides may lie in two folds or "
@@ -56,13 +58,16 @@ std::vector<Fold> plan_folds(Cohort& cohort, std::span<const int64_t> tiles, con
   note_patients_with_different_labels(cohort);
   for (const std::string& note : cohort.notes) monitor.note(note);
   const TargetTools& target = target_tools(target_of(options.labels));
-  target.settle_outputs(cohort, options.positive, options.folds);
+  target.settle_outputs(cohort, options.positive, least_folds);
   const bool has_goal = options.decision.goal.sensitivity || options.decision.goal.specificity;
   if (has_goal && !(options.labels.has_classes() && cohort.classes.size() == 2))
     fail<UsageError>("--sensitivity and --specificity are for two classes");
   const KeepTogether unit = options.site_folds ? KeepTogether::kSites : KeepTogether::kPatients;
   std::vector<Fold> folds = make_folds(cohort, options.folds, options.seed, unit);
   if (options.nested) nest_folds(folds, cohort, options.seed);
+  for (const Fold& fold : folds) target.check_stopping_slides(cohort, fold);
+  if (has_given_folds && options.folds != TrainOptions().folds && options.folds != std::ssize(folds))
+    fail<UsageError>("--fold-column names {} folds, so leave --folds out", folds.size());
   for (const int fold : options.only_folds) {
     if (fold < 1 || fold > std::ssize(folds)) fail<UsageError>("--only-fold must be from 1 to {}", folds.size());
   }

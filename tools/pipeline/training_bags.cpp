@@ -63,7 +63,7 @@ std::unique_ptr<BagStore> TrainingBags::load(const Device& device, FeatureCache&
   require_room(device, batch);
   const int64_t width = data_.headers[0].width;
   const bool uses_cache_itself = device.info().on_host && device.info().storage == DType::kF32;
-  if (uses_cache_itself || keep_on_host) cache.set_room(BagStore::default_budget(Device::cpu(), bags_, width, batch));
+  if (uses_cache_itself || keep_on_host) cache.allow(BagStore::default_budget(Device::cpu(), bags_, width, batch));
   for (const FeatureFiles& files : files_) cache.keep(files);
   for (size_t slide = 0; slide < data_.headers.size(); ++slide) {
     if (bag_of_slide_.contains(slide) || cache.keep(data_.files({slide}))) continue;

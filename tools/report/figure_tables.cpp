@@ -60,13 +60,13 @@ Html fold_table(const MetricsFile& metrics, const std::string& set, const std::v
     rows += html("<tr>{}</tr>\n", cells);
   }
   std::vector<std::string> header = {"Fold"};
-  Html overall = html("<td>Mean ± deviation</td>");
+  Html overall = html("<td>Mean <small>± deviation</small></td>");
   for (const FigureName& figure : figures) {
     header.emplace_back(figure.title);
     const auto text = [&](const char* field) {
       return figure_text(metrics.number(fmt::format("{}/{}/{}", set, figure.key, field)));
     };
-    overall += html("<td>{} ± {}</td>", text("fold_mean"), text("fold_deviation"));
+    overall += html("<td>{} <small>± {}</small></td>", text("fold_mean"), text("fold_deviation"));
   }
   rows += html(R"(<tr class="overall">{}</tr>)", overall);
   return html("<h3>Each fold's network</h3>{}", plain_table(header, rows));

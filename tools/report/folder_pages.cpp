@@ -12,6 +12,9 @@
 namespace milgrad {
 namespace {
 
+constexpr const char* kDisagreementHeading = "Folds differ by";
+constexpr const char* kFamiliarityHeading = "Like the training slides?";
+
 enum class Slides { kFailed, kSucceeded };
 
 // The reasons in status.csv, by slide.
@@ -50,6 +53,26 @@ Html index_row(const std::filesystem::path& folder, const std::string& id, const
   return html("<tr{}><td>{}</td><td>{}</td><td>{}</td>{}{}{}</tr>\n",
               Html(prediction.unfamiliar() ? R"( class="wrong")" : ""), preview, linked(html("{}", id)), verdict.name,
               value, number_cell(prediction.disagreement), familiarity_cell(prediction));
+}
+
+Html patients_section(const std::filesystem::path& folder, const Predictions& slides, const ModelInfo& model) {
+  const TargetTools& target = target_tools(model.target);
+  std::map<std::string, std::vector<std::string>> slides_of;
+  for (const auto& [id, slide] : slides) slides_of[slide.patient].push_back(id);
+  Html rows;
+  for (const auto& [patient, prediction] : read_predictions(folder, kPatientTable, model)) {
+    if (slides_of[patient].size() < 2) continue;
+    const Verdict verdict = target.verdict(prediction.predictions, model, model.threshold);
+    rows +=
+        html("<tr><td>{}</td><td>{}</td><td>{}</td>{}{}{}</tr>\n", patient, listed(slides_of[patient]), verdict.name,
+             number_cell(verdict.value), number_cell(prediction.disagreement), familiarity_cell(prediction));
+  }
+  if (rows.markup.empty()) return {};
+  return html(
+      R"(<section><h2>Patients with several slides</h2><p class="note">Their slides are scored together.</p>{}</section>)",
+      plain_table(
+          {"Patient", "Slides", "Prediction", target.value_name(model), kDisagreementHeading, kFamiliarityHeading},
+          rows));
 }
 
 struct TissueCard {
@@ -158,11 +181,12 @@ void write_prediction_index(const OutputFolder& out, const ModelInfo& model) {
   const std::string summary =
       fmt::format("{} slide{}. {}", slides.size(), slides.size() == 1 ? "" : "s", target.explain(model));
   const ColumnNames header = {
-      "Map", "Slide", "Prediction", target.value_name(model), "Folds differ by", "Like the training slides?"};
-  write_page(
-      out.file("index.html"), "Predictions",
-      filled("predictions.html",
-             {{"summary", html("{}", summary)}, {"failures", warnings}, {"table", sortable_table(header, rows)}}));
+      "Map", "Slide", "Prediction", target.value_name(model), kDisagreementHeading, kFamiliarityHeading};
+  write_page(out.file("index.html"), "Predictions",
+             filled("predictions.html", {{"summary", html("{}", summary)},
+                                         {"failures", warnings},
+                                         {"patients", patients_section(folder, predictions, model)},
+                                         {"table", sortable_table(header, rows)}}));
 }
 
 void write_contact_sheet(const OutputFolder& out) {

@@ -183,6 +183,9 @@ void write_report(const OutputFolder& folder, const Evaluation& evaluation, cons
   summary += target.explain(model);
   const bool is_run = !evaluation.findings.slides.folds.empty();
   if (!model.calibration.changes_nothing()) summary += " The probabilities are calibrated.";
+  if (is_run && !model.calibration.changes_nothing())
+    summary +=
+        " That was fitted on all validation patients, which flatters their Brier score and calibration error a little.";
   if (is_run && model.classes.size() == 2)
     summary += " Validation patients are called by a threshold that was fitted on other patients.";
   const std::string title = is_run ? "Training report" : "Evaluation report";

@@ -27,21 +27,34 @@ PatientParts dealt_parts(const SlideResults& cases, const Cohort& cohort) {
   return parts;
 }
 
-void apply_decision(const Decision& decision, SlideResult& result) {
-  result.predictions = decision.calibration(result.predictions);
-  result.threshold = decision.threshold;
+// By part: the threshold that is fitted on the cases of all the other parts.
+std::map<int, double> thresholds_from_others(const SlideResults& cases, const PatientParts& parts, const Cohort& cohort,
+                                             const TargetTools& target, const ThresholdGoal& goal) {
+  std::map<int, double> thresholds;
+  for (const auto& [patient, part] : parts) {
+    if (thresholds.contains(part)) continue;
+    SlideResults others = cases;
+    std::erase_if(others, [&, own = part](const SlideResult& result) {
+      return parts.at(cohort.slides[result.slide].patient) == own;
+    });
+    thresholds[part] = target.fit_decision(others, cohort, {.calibrate = false, .goal = goal}).threshold;
+  }
+  return thresholds;
 }
 
 // An ensemble's members are calibrated one by one, since it was single members that were scored out of fold.
-void decide_test_set(Results& results, const Decision& decision) {
+void apply_decision(const Decision& decision, Results& results) {
+  results.each_list([&](SlideResults& list) {
+    for (SlideResult& result : list) {
+      result.predictions = decision.calibration(result.predictions);
+      result.threshold = decision.threshold;
+    }
+  });
+  if (decision.calibration.changes_nothing()) return;
   for (size_t i = 0; i < results.test.size(); ++i) {
     std::vector<Scores> members;
-    for (FoldResults& fold : results.folds) {
-      apply_decision(decision, fold.test[i]);
-      members.push_back({fold.test[i].predictions});
-    }
-    if (!decision.calibration.changes_nothing()) results.test[i].predictions = mean_scores(members).predictions;
-    results.test[i].threshold = decision.threshold;
+    for (const FoldResults& fold : results.folds) members.push_back({fold.test[i].predictions});
+    results.test[i].predictions = decision.calibration.ensemble(members).predictions;
   }
 }
 
@@ -49,32 +62,19 @@ void decide_test_set(Results& results, const Decision& decision) {
 
 Decision decide_out_of_fold(Findings& findings, const Cohort& cohort, const TargetTools& target,
                             const DecisionOptions& options) {
+  const Decision deployed = target.fit_decision(findings.cases.of(ScoredSet::kValidation), cohort, options);
+  apply_decision(deployed, findings.slides);
+  apply_decision(deployed, findings.cases);
+
   const SlideResults cases = findings.cases.of(ScoredSet::kValidation);
-  const Decision deployed = target.fit_decision(cases, cohort, options);
-
-  const bool is_single = findings.cases.folds.size() == 1;
-  const PatientParts parts = is_single ? dealt_parts(cases, cohort) : parts_by_fold(findings.cases, cohort);
-  const auto part_of = [&](const SlideResult& result) { return parts.at(cohort.slides[result.slide].patient); };
-  std::map<int, Decision> decisions;
-  for (const auto& [patient, part] : parts) {
-    if (decisions.contains(part)) continue;
-    SlideResults others = cases;
-    std::erase_if(others, [&, own = part](const SlideResult& result) { return part_of(result) == own; });
-    if (is_single) {
-      // One network keeps one calibration, or its ranking of the patients would change.
-      for (SlideResult& other : others) apply_decision(deployed, other);
-      decisions[part] = {deployed.calibration,
-                         target.fit_decision(others, cohort, {.calibrate = false, .goal = options.goal}).threshold};
-    } else {
-      decisions[part] = target.fit_decision(others, cohort, options);
-    }
-  }
-
+  const PatientParts parts =
+      findings.cases.folds.size() == 1 ? dealt_parts(cases, cohort) : parts_by_fold(findings.cases, cohort);
+  const std::map<int, double> thresholds = thresholds_from_others(cases, parts, cohort, target, options.goal);
   for (Results* results : {&findings.slides, &findings.cases}) {
     for (FoldResults& fold : results->folds) {
-      for (SlideResult& result : fold.validation) apply_decision(decisions.at(part_of(result)), result);
+      for (SlideResult& result : fold.validation)
+        result.threshold = thresholds.at(parts.at(cohort.slides[result.slide].patient));
     }
-    decide_test_set(*results, deployed);
   }
   return deployed;
 }

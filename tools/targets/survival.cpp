@@ -64,7 +64,7 @@ Series survival_series(const std::string& name, int colour, const std::vector<Fo
 
 Plot survival_plot(ScoredSet set, const Cohort& cohort) {
   return {.title = fmt::format("Kaplan–Meier curves, {}", set_name(set)),
-          .x_label = fmt::format("Time ({})", cohort.value_name),
+          .x_label = cohort.value_name == "time" ? "Time" : fmt::format("Time ({})", cohort.value_name),
           .y_label = "Share without the event",
           .shows = {{0, 0}, {0, 1}}};
 }
@@ -89,6 +89,11 @@ class SurvivalTools : public TargetTools {
     stratify(cohort, folds, {"censored", "an event"}, &LabelledSlide::event);
   }
 
+  void check_stopping_slides(const Cohort& cohort, const Fold& fold) const override {
+    require(std::ranges::any_of(fold.stopping, [&](size_t slide) { return cohort.slides[slide].event; }),
+            "none of the patients that choose the epoch of fold {} has an event; use fewer or other folds", fold.name);
+  }
+
   void name_outputs(const Cohort& /*cohort*/, ModelInfo& model) const override { model.classes = {"risk"}; }
 
   ColumnNames label_columns() const override { return {"time", "event"}; }
@@ -104,7 +109,9 @@ class SurvivalTools : public TargetTools {
 
   std::string describe(const Cohort& cohort, const std::vector<size_t>& slides) const override {
     const auto events = std::ranges::count_if(slides, [&](size_t slide) { return cohort.slides[slide].event; });
-    return fmt::format("{} with an event, {} censored", events, std::ssize(slides) - events);
+    const auto time_of = [&](size_t slide) { return cohort.slides[slide].value; };
+    return fmt::format("{} with an event, {} censored, at times of up to {:g}", events, std::ssize(slides) - events,
+                       time_of(std::ranges::max(slides, {}, time_of)));
   }
 
   Verdict verdict(const std::vector<double>& predictions, const ModelInfo& /*model*/,
@@ -138,6 +145,15 @@ class SurvivalTools : public TargetTools {
   }
 
   std::string leading_figure() const override { return "c_index"; }
+
+  // If every pair is in the same order, all resamples agree. Each event then counts as one trial.
+  nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort) const override {
+    Estimates all = resample_patients(measure(results, cohort), by_patients(results, cohort));
+    Estimate& index = all.at("c_index");
+    if (index.low == index.high)
+      index = wilson_interval(index.value, static_cast<double>(count_events(follow_ups(results, cohort))));
+    return estimates_json(all);
+  }
 
   void add_details(nlohmann::ordered_json& figures, const SlideResults& results, const Cohort& cohort) const override {
     const RiskGroups groups(results, cohort);

@@ -13,10 +13,6 @@
 
 namespace milgrad {
 
-nlohmann::ordered_json TargetTools::figures(const SlideResults& results, const Cohort& cohort) const {
-  return estimates_json(resample_patients(measure(results, cohort), by_patients(results, cohort)));
-}
-
 const TargetTools& target_tools(const std::string& name) {
   if (name == ClassTarget::kName) return class_tools();
   if (name == ValueTarget::kName) return value_tools();

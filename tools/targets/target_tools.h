@@ -2,7 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "milgrad/tools/cohort/cohort.h"
+#include "milgrad/tools/cohort/splits.h"
 #include "milgrad/tools/inference/model_file.h"
 #include "milgrad/tools/metrics/chart.h"
 #include "milgrad/tools/metrics/metrics.h"
@@ -58,6 +58,8 @@ class TargetTools {
   // Settles the outputs of a new model and the strata of its folds, or follows those of a trained one.
   virtual void settle_outputs(Cohort& cohort, const std::string& positive, int folds) const = 0;
   virtual void follow_model(Cohort& /*cohort*/, const ModelInfo& /*model*/) const {}
+  // Fails if the fold's stopping slides can't choose its epoch.
+  virtual void check_stopping_slides(const Cohort& /*cohort*/, const Fold& /*fold*/) const {}
   virtual void name_outputs(const Cohort& cohort, ModelInfo& model) const = 0;
   // The labels in a run's tables, and the options that read them back.
   virtual ColumnNames label_columns() const { return {"label"}; }
@@ -92,7 +94,7 @@ class TargetTools {
   // The key of the one that stands for the rest. Higher is better.
   virtual std::string leading_figure() const = 0;
   // What metrics.json says of any set, and what more it says of one that is not a fold's.
-  virtual nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort) const;
+  virtual nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort) const = 0;
   virtual void add_details(nlohmann::ordered_json& /*figures*/, const SlideResults& /*results*/,
                            const Cohort& /*cohort*/) const {}
   // The chance of predictions this good if they had nothing to do with the labels. The results must be independent.

@@ -57,6 +57,9 @@ class ValueTools : public TargetTools {
     const std::vector<double> values = training_values(cohort);
     require(std::set(values.begin(), values.end()).size() > 1,
             "{} doesn't vary outside the test set, so there is nothing to learn", cohort.value_name);
+    require(std::ssize(values) >= folds,
+            "too few patients outside the test set have {}: {}, and --folds {} needs as many", cohort.value_name,
+            values.size(), folds);
     const double middle = median(values);
     stratify(cohort, folds, {"a low " + cohort.value_name, "a high " + cohort.value_name},
              [&](const LabelledSlide& slide) { return slide.value > middle; });
@@ -109,6 +112,16 @@ class ValueTools : public TargetTools {
   }
 
   std::string leading_figure() const override { return "pearson"; }
+
+  // All resamples of two or three patients may agree, and that is no interval.
+  nlohmann::ordered_json figures(const SlideResults& results, const Cohort& cohort) const override {
+    constexpr double kRounding = 1e-9;
+    Estimates all = resample_patients(measure(results, cohort), by_patients(results, cohort));
+    for (auto& [key, estimate] : all) {
+      if (estimate.high - estimate.low <= kRounding * std::abs(estimate.value)) estimate = {estimate.value, NAN, NAN};
+    }
+    return estimates_json(all);
+  }
 
   double p_value(const SlideResults& results, const Cohort& cohort) const override {
     return association_p_value(single_predictions(results), true_values(results, cohort));
