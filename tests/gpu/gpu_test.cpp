@@ -64,9 +64,9 @@ TEST_F(Gpu, CoxLossIsRight) { expect_cox_is_right(gpu(kFloat32), 10'000); }
 TEST_F(Gpu, ReplayedStepsEqualEagerOnes) {
   for (const char* recipe : {"clam-sb", "clam-mb", "clam-mixed", "ms-clam"}) {
     expect_replay_equals_eager(gpu(kBfloat16), recipe, 10);
-    for (const char* target : {"value", "survival"})
-      expect_replay_equals_eager(gpu(kBfloat16), "clam-mb", 10, target_named(target));
   }
+  for (const char* target : {"value", "survival"})
+    expect_replay_equals_eager(gpu(kBfloat16), "clam-mb", 10, target_named(target));
 }
 
 TEST_F(Gpu, FeaturesMatchTheCpus) {

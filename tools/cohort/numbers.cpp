@@ -47,7 +47,8 @@ void refuse_thousands_marks(const std::vector<std::string>& cells, const std::st
 
 std::optional<double> parse_label_number(const std::string& cell) {
   constexpr std::string_view kTypesetMinus = "−";
-  return parse_decimal(cell.starts_with(kTypesetMinus) ? "-" + cell.substr(kTypesetMinus.size()) : cell);
+  if (!cell.starts_with(kTypesetMinus)) return parse_decimal(cell);
+  return parse_decimal(fmt::format("-{}", cell.substr(kTypesetMinus.size())));
 }
 
 // A column of days to death is blank for the living, and one of crosses is blank for the censored. Leaving those out
