@@ -131,10 +131,10 @@ TEST_F(Study, CalibrationAndTheThresholdsGoalAreKeptInTheModel) {
   }
   EXPECT_LT(model.threshold, model.calibration({1 - least, least})[1]);
   EXPECT_EQ(figure("run", "/patients/test/by_class/1/count"), 5);
-  const Ending again = run_in(here_, kTrainStudy + "--sensitivity 1 --overwrite --out raw");
-  EXPECT_THAT(again.output, Not(HasSubstr(" epochs"))) << "it trains nothing again";
+  const Ending again = run_in(here_, kTrainStudy + "--sensitivity 1 --profile --overwrite --out raw");
+  EXPECT_THAT(again.output, Not(HasSubstr("validate"))) << "it trains nothing again";
   EXPECT_TRUE(same_file("raw/model.safetensors", "run/model.safetensors"));
-  EXPECT_THAT(run_in(here_, kTrainStudy + "--seed 2 --overwrite --out raw").output, HasSubstr(" epochs"));
+  EXPECT_THAT(run_in(here_, kTrainStudy + "--seed 2 --profile --overwrite --out raw").output, HasSubstr("validate"));
   EXPECT_TRUE(ends(2, kTrainStudy + "--sensitivity 95 --out other", "such as 0.95"));
   EXPECT_TRUE(ends(2, kTrainStudy + "--value-column age --specificity 0.9 --out other", "are for two classes"));
 }

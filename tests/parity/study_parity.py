@@ -35,7 +35,11 @@ def losses(setting: Setting) -> Iterator[Figure]:
             ours = call(setting, "losses", inputs, loss=name, precision="fp32")
             (gradient,) = torch.autograd.grad(loss, exact)
             yield f"{name}, {size}: loss", abs(ours["loss"].item() / loss.item() - 1), LIMIT
-            yield f"{name}, {size}: gradient", float((ours["gradient"] - gradient.flatten()).norm() / gradient.norm()), LIMIT
+            yield (
+                f"{name}, {size}: gradient",
+                float((ours["gradient"] - gradient.flatten()).norm() / gradient.norm()),
+                LIMIT,
+            )
 
 
 def their_figures(predicted: Any, truth: Any, events: Any) -> dict[str, Any]:
