@@ -5,17 +5,19 @@
 #include <numeric>
 
 #include "milgrad/engine/ops.h"
+#include "milgrad/engine/profiler.h"
 #include "milgrad/kernels/error.h"
 
 namespace milgrad {
 namespace {
 
-// Standardised features are cut off here, so that the sum of their squares can't overflow float32. One such value still
-// flags the largest of bags.
-constexpr double kMostSpreads = 1e12;
+// A tile whose squares overflow float32 gets this distance. One such tile still flags the largest of bags.
+constexpr double kMostDistance = 1e12;
 
-// A bag is worked in parts of about this many values, which bounds the memory that scoring adds.
-constexpr int64_t kValuesInPart = 1 << 20;
+// A bag is worked in parts of about this many values, which stay in a CPU's cache.
+constexpr int64_t kValuesInPart = 1 << 18;
+
+std::vector<float> squared_lengths(const Tensor& rows) { return sum(rows * rows, 1).floats(); }
 
 // The extent of the first axis, which only the file knows. StateDict::floats() reports a missing or misshapen tensor.
 int64_t stored_length(const StateDict& stored, const std::string& name) {
@@ -41,9 +43,7 @@ std::vector<float> stored_directions(const StateDict& stored, const std::string&
 
 }  // namespace
 
-Tensor FeatureCloud::standardise(const Tensor& tiles) const {
-  return clamp((tiles - centre) / spread, -kMostSpreads, kMostSpreads);
-}
+Tensor FeatureCloud::standardise(const Tensor& tiles) const { return (tiles - centre) / spread; }
 
 std::vector<float> FeatureCloud::distances(const Tensor& tiles) const {
   const GradMode no_gradients(false);
@@ -54,11 +54,13 @@ std::vector<float> FeatureCloud::distances(const Tensor& tiles) const {
   for (int64_t first = 0; first < count; first += tiles_in_part) {
     const int64_t rows = std::min(tiles_in_part, count - first);
     const Tensor standard = standardise(tiles.detached_view(first * width, {rows, width}));
-    const Tensor forgiven = matmul(standard, directions, Transpose::kSecond);
-    const Tensor squares = sum(standard * standard, 1) - sum(forgiven * forgiven, 1);
-    // Rounding can take the difference below 0.
-    const Tensor distance = sqrt(relu(squares) / static_cast<double>(width));
-    distance.read(std::span(result).subspan(first, rows));
+    const std::vector<float> whole = squared_lengths(standard);
+    const std::vector<float> forgiven = squared_lengths(matmul(standard, directions, Transpose::kSecond));
+    for (int64_t row = 0; row < rows; ++row) {
+      const double squares = whole[row] - forgiven[row];  // Rounding can take it below 0.
+      const double distance = std::isfinite(squares) ? std::sqrt(std::max(squares, 0.0) / width) : kMostDistance;
+      result[first + row] = std::min(distance, kMostDistance);
+    }
   }
   return result;
 }
@@ -73,6 +75,7 @@ Familiarity::Familiarity(const Device& device, const StateDict& stored, const st
 }
 
 void Familiarity::rate(const Tensor& bag, Scores& scores) const {
+  const profiler::Span stage("rate familiarity");
   const int64_t width = cloud_.centre.size();
   const bool fits = bag.rank() == 2 && bag.dim(0) > 0 && bag.dim(1) == width;
   require(fits, "a bag of shape {} can't be rated: it needs one or more tiles of {} features", to_string(bag.shape()),

@@ -28,7 +28,7 @@ struct FeatureCloud {
   // of a tile's squared distance along it that is forgiven, so it is below 1.
   Tensor directions;
 
-  // Both take [tiles, width], and give finite values for finite tiles.
+  // Both take [tiles, width]. A distance is always finite.
   Tensor standardise(const Tensor& tiles) const;
   std::vector<float> distances(const Tensor& tiles) const;
 };

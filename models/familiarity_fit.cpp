@@ -157,7 +157,7 @@ std::optional<FeatureCloud> fit_channels(const Device& device, const std::vector
 Tensor orthonormal_rows(const Tensor& matrix) {
   constexpr double kLeastNewLength = 1e-5;
   const int64_t width = matrix.dim(1);
-  const auto dot = [width](auto a, auto b) { return std::inner_product(a, a + width, b, 0.0); };
+  const auto dot = [width](auto a, auto b) { return std::transform_reduce(a, a + width, b, 0.0); };
 
   std::vector<double> values = matrix.values();
   for (auto row = values.begin(); row != values.end(); row += width) {
@@ -193,27 +193,32 @@ Tensor main_directions(const Tensor& standard) {
 // Fits a cloud to all the slides, or to those outside one group of patients.
 std::optional<FeatureCloud> fit_cloud(const std::vector<SampledSlide>& sample, std::optional<int> held_out_group) {
   const int64_t width = sample[0].width;
-  std::vector<std::span<const float>> tiles;
+  std::vector<std::span<const float>> slides, tiles;
   for (const SampledSlide& slide : sample) {
     if (slide.wild || slide.group() == held_out_group) continue;
     const std::span<const float> values = slide.first_tiles(cloud_tiles_of_slide(std::ssize(sample)));
+    slides.push_back(values);
     for (size_t first = 0; first < values.size(); first += width) tiles.push_back(values.subspan(first, width));
   }
   const Device device = Device::cpu();  // Its pool of memory ends with this cloud.
   std::optional<FeatureCloud> cloud = fit_channels(device, tiles);
   if (!cloud) return std::nullopt;
 
-  // Tile by tile, since each step of standardise() would copy the whole matrix.
+  // Slide by slide, since each step of standardise() would copy the whole matrix.
   const Tensor standard = Tensor::empty(device, {std::ssize(tiles), width}, DType::kF32);
-  for (size_t i = 0; i < tiles.size(); ++i) {
-    const Tensor tile = Tensor::from(device, {1, width}, tiles[i]);
-    standard.detached_view(i * width, {1, width}).copy_from(cloud->standardise(tile));
+  int64_t filled = 0;
+  double squares = 0;
+  for (const std::span<const float> values : slides) {
+    const Tensor part = cloud->standardise(Tensor::from(device, {std::ssize(values) / width, width}, values));
+    standard.detached_view(filled, part.shape()).copy_from(part);
+    squares += sum(sum(part * part, 1)).item();
+    filled += part.size();
   }
 
   const Tensor directions = main_directions(standard);
   const Tensor along = matmul(directions, standard, Transpose::kSecond);
   const Tensor variance = mean(along * along, 1);
-  const double ridge = kCloudRidge * mean(standard * standard).item();
+  const double ridge = kCloudRidge * squares / static_cast<double>(standard.size());
   if (!(ridge > 0)) return std::nullopt;  // The tiles differ by less than float32 can work with.
   // With the covariance C, the squared distance is ridge * z' (C + ridge * I)^-1 z. Along a direction of variance v,
   // that keeps ridge / (v + ridge) of z's square, and forgives the rest.

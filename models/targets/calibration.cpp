@@ -88,6 +88,7 @@ Calibration Calibration::fit(std::span<const double> probabilities, std::span<co
   if (labels.empty()) return {};
   const size_t classes = probabilities.size() / labels.size();
   std::vector<std::vector<double>> logits;
+  logits.reserve(labels.size());
   for (size_t row = 0; row < labels.size(); ++row)
     logits.push_back(logits_of(probabilities.subspan(row * classes, classes)));
   if (std::ranges::count(logits, logits[0]) == std::ssize(logits)) return {};  // No slope could be told from them.

@@ -192,6 +192,8 @@ TEST_F(DISABLED_Browser, EveryPageWorksOfflineAndKeepsNamesAsText) {
     outcomes +=
         fmt::format("slide_{:03},{},{},{},{}\n", i, i % 2, 40 + i + 20 * (i % 2), i % 3 > 0, i > 10 ? "test" : "train");
   here_.write("outcomes.csv", outcomes);
+  const std::string several_targets =
+      " --label-column label --value-column '<u>age' --time-column '<u>age' --event-column dead";
   const std::string steps[] = {
       "extract slides --out features" + kEncoderOptions,
       train + "--features features --annotations annotations --folds 2 --epochs 8 --rate 0.001 --out run",
@@ -202,8 +204,7 @@ TEST_F(DISABLED_Browser, EveryPageWorksOfflineAndKeepsNamesAsText) {
           "--tile-size 32 --folds 1 --epochs 1 --out pixel-run",
       "predict slides --model pixel-run --device cpu --annotations annotations --out pixel-predictions",
       "compare run pixel-run --out comparison",
-      "train --features features --labels outcomes.csv --label-column label --value-column '<u>age' --time-column "
-      "'<u>age' --event-column dead --folds 2 --epochs 2 --out study",
+      "train --features features --labels outcomes.csv --folds 2 --epochs 2 --out study" + several_targets,
       "predict features --model study/_u_age --out ages"};
   for (const std::string& step : steps) ASSERT_TRUE(ends(0, step));
   const MarkedSlide slide(here_.path());

@@ -18,6 +18,7 @@ Tensor numbers_on(const Device& device, Shape shape, const std::vector<double>& 
 // The first feature of every tile is raised by the bag's value, from 0 to 1. The label is `label_of` that.
 BagStore graded_bags(int count, const std::function<double(double)>& label_of) {
   std::vector<Bag> bags;
+  bags.reserve(count);
   for (int i = 0; i < count; ++i)
     bags.push_back({.tiles = 6 + i % 5, .value = label_of(i % 10 / 9.0), .event = i % 3 > 0});
   const auto read = [](int bag, std::span<float> features) {

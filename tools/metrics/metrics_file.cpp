@@ -31,7 +31,7 @@ MetricsFile::MetricsFile(const std::string& json, const std::string& source) {
   if (!metrics.contains("patients")) {
     validation_caveat_ = ", which chose the epoch and threshold";  // As milgrad 0.1.0 had it.
   } else if (metrics.value("validation_chose_epoch", true)) {
-    validation_caveat_ = ", which chose the epoch";
+    validation_caveat_ = ", which chose the epoch; --nested avoids that";
   }
   const nlohmann::json flat = metrics.flatten();
   for (const auto& [pointer, value] : flat.items()) {

@@ -61,8 +61,8 @@ Estimates resample_patients(const Measure& measure, const Resampling& how) {
   return estimates;
 }
 
-Measure difference(Measure first, Measure second) {
-  return {first.keys, [first = first.values, second = std::move(second.values)](std::span<const int> weights) {
+Measure difference(const Measure& first, const Measure& second) {
+  return {first.keys, [first = first.values, second = second.values](std::span<const int> weights) {
             std::vector<double> values = first(weights);
             std::ranges::transform(values, second(weights), values.begin(), std::minus());
             return values;

@@ -38,6 +38,6 @@ std::vector<int> number_patients(const std::vector<std::string>& names, size_t r
 Estimates resample_patients(const Measure& measure, const Resampling& how);
 
 // The first's figures less the second's, on the same rows. Both see the same resamples, so the intervals are paired.
-Measure difference(Measure first, Measure second);
+Measure difference(const Measure& first, const Measure& second);
 
 }  // namespace milgrad

@@ -124,6 +124,7 @@ class Canvas {
     const char* colour = series_colour(series.colour);
     Html svg;
     std::vector<Vertex> outline;
+    outline.reserve(2 * series.band.size());
     for (const VerticalRange& range : series.band) outline.push_back({range.x, range.high});
     for (size_t i = series.band.size(); i > 0; --i) outline.push_back({series.band[i - 1].x, series.band[i - 1].low});
     if (!outline.empty()) svg += html(R"(<polygon points="{}" fill="{}" opacity="0.15"/>)", points(outline), colour);

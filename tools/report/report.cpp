@@ -38,7 +38,7 @@ const char* caveat_on(ScoredSet set, const Findings& findings) {
            "is its 95 % interval.";
   return "Each was scored by the fold that left it out. They also chose that fold's epoch, so the figures and their 95 "
          "% "
-         "intervals are a little optimistic; --nested avoids that.";
+         "intervals are optimistic; --nested avoids that.";
 }
 
 Html set_section(const OutputFolder& folder, const Evaluation& evaluation, const MetricsFile& metrics, ScoredSet set) {

@@ -53,6 +53,7 @@ void apply_decision(const Decision& decision, Results& results) {
   if (decision.calibration.changes_nothing()) return;
   for (size_t i = 0; i < results.test.size(); ++i) {
     std::vector<Scores> members;
+    members.reserve(results.folds.size());
     for (const FoldResults& fold : results.folds) members.push_back({fold.test[i].predictions});
     results.test[i].predictions = decision.calibration.ensemble(members).predictions;
   }
