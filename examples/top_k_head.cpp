@@ -20,7 +20,8 @@ class TopK : public Head {
     std::vector<Tensor> logits;
     for (int64_t bag = 0; bag < bags.count(); ++bag) {
       const Tensor own = slice(tiles, 0, bags.first(bag), bags.size(bag));
-      const Tensor suspicion = -slice(log_softmax(own, 1), 1, 0, 1);  // How unlike class 0 each tile is.
+      // How unlike class 0 each tile is or, for a single output such as a number, how high.
+      const Tensor suspicion = config_.outputs == 1 ? own : -slice(log_softmax(own, 1), 1, 0, 1);
       const int64_t k = std::min<int64_t>(config_.option("top-tiles"), bags.size(bag));
       logits.push_back(mean(gather(own, top_k(suspicion, 0, k)), 0));
     }

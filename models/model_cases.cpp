@@ -191,7 +191,9 @@ std::vector<ModelCase> model_cases(int64_t width) {
   };
   constexpr int kMostBags = 6;
   for (const Recipe& recipe : recipes()) {
-    if (!is_built_in(recipe)) cases.push_back(recipe_case(recipe, {4 * width}, std::min(recipe.batch, kMostBags)));
+    if (!is_built_in(recipe))
+      cases.push_back(
+          recipe_case(recipe, {.inputs = 4 * width, .target = recipe.target}, std::min(recipe.batch, kMostBags)));
   }
   return cases;
 }

@@ -40,6 +40,8 @@ struct Recipe {
 
   BatchLoss loss;              // By default, the target's.
   ValidationScore validation;  // By default, the target's loss.
+  // The one target that those two are written for, if either is set: "classes", "value" or "survival".
+  std::string target = "classes";
 
   // For a recipe with phases or steps of its own. It replaces train_in_batches().
   std::function<History(const Training&)> train;

@@ -67,6 +67,10 @@ class OwnHeads : public JobTest {
       return loss_scale * mean(batch.column("weight") * misses);
     };
     register_recipe({.name = "weighted", .head = "clam", .columns = {"weight"}, .batch = 2, .loss = weighted});
+    const BatchLoss squared = [](const Batch& batch, const HeadOutput& output) {
+      return mean(pow(output.logits - batch.column("target.value"), 2));
+    };
+    register_recipe({.name = "squared", .head = "clam", .loss = squared, .target = "value"});
   }
 
   MetricsFile train(const std::string& recipe, const Numbers& options = {},
@@ -156,6 +160,33 @@ TEST_F(OwnHeads, ALossReadsItsColumnAndARunIsNotResumedOnceThatOrTheLossHasChang
   loss_scale = 1;
   write_labels(999);
   EXPECT_FAILS(train("weighted", {}, "labels.csv"), "slides and labels");
+}
+
+TEST_F(OwnHeads, AHeadServesEveryTargetAndALossOnlyItsOwn) {
+  std::string table = "slide_id,days,dead,weight\n";
+  for (int i = 1; i <= 16; ++i) table += fmt::format("slide_{:03},{},{},1\n", i, 100 * i, i % 3 > 0);
+  const std::filesystem::path labels = here_.write("outcomes.csv", table);
+  const LabelOptions number{.table = labels, .value_column = "days"};
+  const LabelOptions survival{.table = labels, .time_column = "days", .event_column = "dead"};
+  const auto figure = [&](const std::string& recipe, const LabelOptions& target, const std::string& key) {
+    const TrainOptions options{.out = here_ / "run",
+                               .labels = target,
+                               .recipe = recipe,
+                               .folds = 2,
+                               .epochs = 2,
+                               .overwrite = true,
+                               .compute = {"cpu"}};
+    return train_on_features(options, {.features = here_ / "job/features"}, {}).number("/validation/" + key + "/value");
+  };
+  EXPECT_GT(figure("pooler", number, "mae"), 0);
+  EXPECT_GT(figure("squared", number, "mae"), 0);
+  EXPECT_GT(figure("pooler", survival, "c_index"), 0);
+  ASSERT_EQ(predict_to_folder(
+                {.inputs = {here_ / "job/features/slide_016.h5"}, .model = here_ / "run", .out = here_ / "out"}, {}),
+            0);
+  EXPECT_TRUE(exists(here_ / "out/slide_016/heatmap.png"));
+  EXPECT_FAILS(figure("weighted", number, "mae"), "has a loss or a validation score for classes");
+  EXPECT_FAILS(figure("squared", survival, "c_index"), "has a loss or a validation score for a number");
 }
 
 }  // namespace

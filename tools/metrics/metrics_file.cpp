@@ -51,10 +51,10 @@ std::string MetricsFile::figure_line(const std::string& set_pointer, const char*
   std::string line = fmt::format("  {:<19}{}", key, figure_text(part("value")));
   if (!std::isnan(part("low")))
     line += fmt::format("  95 % interval {} to {}", figure_text(part("low")), figure_text(part("high")));
-  if (!std::isnan(part("fold_deviation")))
-    line += fmt::format("  folds {} ± {}", figure_text(part("fold_mean")), figure_text(part("fold_deviation")));
   if (!std::isnan(part("deviation")))
     line += fmt::format("  ± {:.3f} over {} slides", part("deviation"), part("slides"));
+  if (!std::isnan(part("fold_deviation")))
+    line += fmt::format("  folds {} ± {}", figure_text(part("fold_mean")), figure_text(part("fold_deviation")));
   return line + "\n";
 }
 

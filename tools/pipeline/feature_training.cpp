@@ -48,6 +48,9 @@ Recipe choose_recipe(TrainOptions& options, const FeatureOptions& features) {
     options.recipe = default_recipe(!features.annotations.folder.empty(), features.recipe_options);
   Recipe recipe = recipe_named(options.recipe);
   if (!options.labels.has_classes()) refuse_what_needs_classes(features, recipe);
+  if ((recipe.loss || recipe.validation) && recipe.target != target_of(options.labels))
+    fail<UsageError>("the recipe {} has a loss or a validation score for {}", recipe.name,
+                     target_tools(recipe.target).description());
   check_feature_options(features, recipe);
   for (const auto& [name, value] : features.recipe_options) recipe.set(name, value);
   if (options.as_published && recipe.published_rule) recipe.fit.rule = *recipe.published_rule;
