@@ -4,6 +4,7 @@
 
 #include "milgrad/engine/random.h"
 #include "milgrad/tests/cli/program.h"
+#include "milgrad/tools/metrics/metrics.h"
 #include "milgrad/tools/metrics/metrics_file.h"
 
 namespace milgrad {
@@ -75,15 +76,26 @@ TEST_F(DISABLED_RealStudies, ShuffledLabelsGiveChance) {
   }
 }
 
+// Each fold is the test set in turn. On one alone, even a perfectly calibrated model has an error of about 0.04.
 TEST_F(DISABLED_RealStudies, ALungModelIsCalibratedAndKnowsOtherOrgans) {
   const std::map<std::string, std::string> folds = column("tcga/lung.csv", "fold");
-  std::string table = "case_id,label,fold\n";
-  for (const auto& [patient, label] : column("tcga/lung.csv", "label"))
-    table += fmt::format("{},{},{}\n", patient, label, folds.at(patient) == "1" ? "test" : folds.at(patient));
-  here_.write("lung.csv", table);
-  ASSERT_TRUE(ends(0, kTrainOnTcga + "--labels lung.csv --positive LUSC --fold-column fold"));
-  fmt::print("{}", MetricsFile(here_ / "run/metrics.json").summary());
-  EXPECT_LT(figure("run", "/patients/test/calibration_error/value"), 0.04);
+  const std::map<std::string, std::string> labels = column("tcga/lung.csv", "label");
+  ScoredSlides unseen;
+  for (const std::string test_fold : {"5", "4", "3", "2", "1"}) {
+    std::string table = "case_id,label,fold\n";
+    for (const auto& [patient, fold] : folds)
+      table += fmt::format("{},{},{}\n", patient, labels.at(patient), fold == test_fold ? "test" : fold);
+    here_.write("lung.csv", table);
+    ASSERT_TRUE(ends(0, kTrainOnTcga + "--labels lung.csv --positive LUSC --fold-column fold"));
+    for (const auto& [patient, probability] : column("run/patients.csv", "p_LUSC")) {
+      if (folds.at(patient) != test_fold) continue;
+      unseen.probabilities.insert(unseen.probabilities.end(), {1 - std::stod(probability), std::stod(probability)});
+      unseen.labels.push_back(labels.at(patient) == "LUSC" ? 1 : 0);
+    }
+  }
+  const double error = classification_metrics(unseen, 0.5).at("calibration_error").value;
+  fmt::print("calibration error on {} unseen patients: {:.3f}\n", unseen.labels.size(), error);
+  EXPECT_LT(error, 0.04);
 
   ASSERT_TRUE(ends(0, "predict tcga/features --model run --no-maps --out out"));
   const auto any_fold = [](const std::string&) { return true; };
